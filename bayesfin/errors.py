@@ -1,0 +1,17 @@
+"""The errors and warnings that bayesfin raises."""
+
+
+class InputError(ValueError):
+    """Input that cannot be answered. The message names the cause and the remedy."""
+
+
+class ConvergenceError(RuntimeError):
+    """A fit failed so plainly that nothing computed from it can be trusted."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit is poor even after a retry with more careful settings."""
+
+
+class DataWarning(UserWarning):
+    """Part of the data was left out or adjusted, in the way that the message says."""
