@@ -1,0 +1,341 @@
+"""The predictive distribution of returns: what a model hands to a decision."""
+
+from dataclasses import FrozenInstanceError
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesfin.display import PERCENT, Displayed, Summary
+from bayesfin.errors import InputError
+from bayesfin.labels import listing, require_count, require_names, when
+from bayesfin.predictive import checks, risk
+from bayesfin.predictive.conditional import ConditionalMoments
+from bayesfin.predictive.linalg import normal_draws
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_NORMAL_PAIRS = 10_000
+
+
+class Predictive(Displayed):
+    """The joint distribution of decimal simple returns over a horizon. It cannot be changed.
+
+    `bayesfin.forecast` makes one from a fit; `from_moments` and `from_draws` from your own figures.
+
+    Parameters
+    ----------
+    mean : Series
+    cov : DataFrame
+        The moments over the whole horizon. Everything is matched to the names of `mean`.
+    draws : DataFrame or None
+        Equally likely outcomes, draw by asset. None means a normal distribution.
+    paths : xarray.DataArray, optional
+        The return of each period, with dims (draw, step, asset).
+    horizon : int
+        In periods of the data.
+    periods_per_year : float, optional
+        Periods of the data in a year. Without it there are no annual figures.
+    as_of : Timestamp, optional
+        The last date that the forecast knows.
+    excess : bool
+        Whether the risk-free rate has been taken off.
+    conditional : ConditionalMoments, optional
+        The moments given each posterior draw, for intervals on weights.
+
+    Examples
+    --------
+    >>> predictive = Predictive.from_moments({"fund": 0.05}, 0.2**2)
+    >>> round(predictive.value_at_risk(0.99), 4)
+    0.4153
+    """
+
+    horizon: int
+    periods_per_year: float | None
+    as_of: pd.Timestamp | None
+    excess: bool
+    conditional: ConditionalMoments | None
+    _mean: pd.Series
+    _cov: pd.DataFrame
+    _draws: pd.DataFrame | None
+    _paths: "xr.DataArray | None"
+
+    def __init__(
+        self,
+        *,
+        mean: pd.Series,
+        cov: pd.DataFrame,
+        draws: pd.DataFrame | None,
+        paths: "xr.DataArray | None" = None,
+        horizon: int = 1,
+        periods_per_year: float | None = None,
+        as_of: pd.Timestamp | None = None,
+        excess: bool = False,
+        conditional: ConditionalMoments | None = None,
+    ) -> None:
+        require_count(horizon, "horizon")
+        if periods_per_year is not None:
+            periods_per_year = checks.number(periods_per_year, "periods_per_year", above=0)
+        if not isinstance(excess, bool | np.bool_):
+            raise InputError(f"excess must be True or False, not {excess!r}.")
+        assets = _names(mean).copy(deep=True)
+        if conditional is not None and conditional.mean.shape[1] != len(assets):
+            raise InputError(
+                f"conditional has {conditional.mean.shape[1]} assets, and mean has {len(assets)}."
+            )
+        draws = None if draws is None else _own_draws(draws, assets)
+        vars(self).update(
+            _mean=pd.Series(checks.finite_by_name(mean, assets, "mean"), assets, name="mean"),
+            _cov=pd.DataFrame(checks.covariance_by_name(cov, assets), assets, assets),
+            _draws=draws,
+            _paths=None if paths is None else _own_paths(paths, draws, horizon),
+            horizon=int(horizon),
+            periods_per_year=periods_per_year,
+            as_of=as_of,
+            excess=bool(excess),
+            conditional=conditional,
+        )
+
+    @classmethod
+    def from_moments(
+        cls, mean: Any, cov: Any, periods_per_year: float | None = 1, *, excess: bool = False
+    ) -> Self:
+        """Make a normal distribution, whose value at risk and expected shortfall are exact.
+
+        Parameters
+        ----------
+        mean : Series, dict or array
+        cov : DataFrame or array
+            Moments of decimal simple returns over one period. Arrays go with arrays only.
+        periods_per_year : float or None
+            12 for monthly moments. The default takes them as annual.
+        excess : bool
+            Whether the risk-free rate has been taken off.
+
+        Examples
+        --------
+        >>> Predictive.from_moments([0.05, 0.08], [[0.01, 0.0], [0.0, 0.04]]).mean.tolist()
+        [0.05, 0.08]
+        """
+        made = cls(mean=mean, cov=cov, draws=None, periods_per_year=periods_per_year, excess=excess)
+        made._require_decimals()
+        return made
+
+    @classmethod
+    def from_draws(
+        cls, frame: Any, periods_per_year: float | None = 1, *, excess: bool = False
+    ) -> Self:
+        """Make a distribution of equally likely scenarios, with their sample moments.
+
+        Parameters
+        ----------
+        frame : DataFrame, Series or array
+            Decimal simple returns over one period, a row for each scenario.
+        periods_per_year : float or None
+            12 for monthly returns. The default takes them as annual.
+        excess : bool
+            Whether the risk-free rate has been taken off.
+
+        Examples
+        --------
+        >>> Predictive.from_draws([-0.1, 0.0, 0.1, 0.2]).expected_shortfall(0.75)
+        0.1
+        """
+        draws = checks.labelled_table(frame, "draws")
+        if len(draws) < 2:
+            raise InputError("draws needs at least 2 rows, one for each scenario.")
+        made = cls(
+            mean=draws.mean(),
+            cov=draws.cov(),
+            draws=draws,
+            periods_per_year=periods_per_year,
+            excess=excess,
+        )
+        made._require_decimals()
+        return made
+
+    # pandas copies a shallow copy when it is first written to, so callers edit only their own.
+    @property
+    def mean(self) -> pd.Series:
+        """The expected return of each asset over the horizon."""
+        return self._mean.copy(deep=False)
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the returns over the horizon."""
+        return self._cov.copy(deep=False)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """Equally likely outcomes; for a normal distribution, a sample with its exact moments."""
+        return (self._normal_sample if self._draws is None else self._draws).copy(deep=False)
+
+    @property
+    def paths(self) -> "xr.DataArray | None":
+        """The return of each period by (draw, step, asset), read-only; None if there are none."""
+        return None if self._paths is None else self._paths.copy(deep=False)
+
+    @property
+    def assets(self) -> pd.Index:
+        """The names of the assets."""
+        return self._mean.index.copy()
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether this is the normal distribution with its moments, as from `from_moments`."""
+        return self._draws is None
+
+    @property
+    def horizons_per_year(self) -> float | None:
+        """How many horizons a year holds, where the frequency is known."""
+        return None if self.periods_per_year is None else self.periods_per_year / self.horizon
+
+    def require_horizons_per_year(self, what: str) -> float:
+        """Give `horizons_per_year`, or refuse `what`, which is stated in annual terms."""
+        if self.horizons_per_year is None:
+            raise InputError(
+                f"{what} is annual, but the frequency of the returns is unknown; "
+                "give the data a date index, or pass periods_per_year= with it."
+            )
+        return self.horizons_per_year
+
+    def value_at_risk(self, level: float, weights: object = None) -> float:
+        """Give the loss over the horizon that is exceeded with probability 1 - `level`.
+
+        Parameters
+        ----------
+        level : float
+            Like 0.99.
+        weights : Series or dict, optional
+            Holdings by name, as fractions or money, never normalised. Several assets need them.
+
+        Examples
+        --------
+        >>> round(Predictive.from_moments(0.0, 0.01**2).value_at_risk(0.99, weights=1e6))
+        23263
+        """
+        level, held = checks.probability_level(level), checks.holdings(weights, self.assets)
+        if self._draws is None:
+            return self._normal_loss(held, risk.normal_quantile(level))
+        return risk.loss_quantile(self._draws.to_numpy() @ -held, level)
+
+    def expected_shortfall(self, level: float, weights: object = None) -> float:
+        """Give the mean loss over the horizon in the worst share 1 - `level` of outcomes.
+
+        Parameters
+        ----------
+        level, weights
+            As in `value_at_risk`.
+
+        Examples
+        --------
+        >>> round(Predictive.from_moments(0.0, 0.01**2).expected_shortfall(0.975), 5)
+        0.02338
+        """
+        level, held = checks.probability_level(level), checks.holdings(weights, self.assets)
+        if self._draws is None:
+            return self._normal_loss(held, risk.normal_tail_mean(level))
+        return risk.tail_mean(self._draws.to_numpy() @ -held, level)
+
+    def replace(self, **changes: Any) -> Self:
+        """Give a copy in which some of the constructor's arguments differ.
+
+        Examples
+        --------
+        >>> Predictive.from_moments(0.01, 0.05**2).replace(periods_per_year=12).periods_per_year
+        12.0
+        """
+        return type(self)(**self._arguments() | changes)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"A Predictive cannot be changed; use replace({name}=...).")
+
+    def __delattr__(self, name: str) -> None:
+        raise FrozenInstanceError("A Predictive cannot be changed.")
+
+    def __reduce__(self) -> tuple:
+        return partial(type(self), **self._arguments()), ()
+
+    def _arguments(self) -> dict[str, Any]:
+        return {k.lstrip("_"): v for k, v in vars(self).items() if k != "_normal_sample"}
+
+    @cached_property
+    def _normal_sample(self) -> pd.DataFrame:
+        sample = normal_draws(self._mean.to_numpy(), self._cov.to_numpy(), _NORMAL_PAIRS)
+        return pd.DataFrame(sample, columns=self.assets).rename_axis(index="draw")
+
+    def _normal_loss(self, held: np.ndarray, deviations: float) -> float:
+        variance = max(held @ self._cov.to_numpy() @ held, 0.0)
+        return float(deviations * np.sqrt(variance) - self._mean.to_numpy() @ held)
+
+    def _require_decimals(self) -> None:
+        """Refuse a user's own figures where they can only be percent, prices or gross returns."""
+        mean, sd = self._mean.to_numpy(), np.sqrt(np.diag(self._cov))
+        suspect = (np.abs(mean) > 3) | (sd > 3) | ((mean > 0.9) & (sd < mean / 3))
+        if self._draws is not None:
+            # Normal scenarios for a volatile asset may pass -100%, but seldom.
+            suspect |= (self._draws.to_numpy() < -1).mean(axis=0) > 0.05
+        if suspect.any():
+            first = suspect.argmax()
+            raise InputError(
+                f"The figures for {listing(self.assets[suspect])} look like percent, prices or "
+                f"gross returns (mean {mean[first]:.3g}, standard deviation {sd[first]:.3g}); "
+                "give decimal returns, with 0.05 for 5%."
+            )
+
+    def _summary(self) -> Summary:
+        table = pd.DataFrame({"mean": self._mean, "volatility": np.sqrt(np.diag(self._cov))})
+        per_year = self.horizons_per_year
+        if per_year not in (None, 1):
+            table["annual mean"] = table["mean"] * per_year
+            table["annual volatility"] = table["volatility"] * per_year**0.5
+        periods = f"{self.horizon} period{'s' if self.horizon > 1 else ''}"
+        return Summary(
+            f"Predictive distribution of {'excess' if self.excess else 'total'} returns",
+            {
+                "horizon": periods,
+                "periods a year": self.periods_per_year or "unknown",
+                "as of": None if self.as_of is None else when(self.as_of),
+                "shape": "normal" if self._draws is None else f"{len(self._draws):,} draws",
+            },
+            table,
+            formats={"periods a year": "g", "mean": ".3%", "volatility": ".3%"},
+            default_format=PERCENT,
+        )
+
+
+def _names(mean: Any) -> pd.Index:
+    try:
+        names = pd.Series(mean).index
+    except (TypeError, ValueError):
+        raise InputError(
+            "mean must be a Series, dict or vector with one number an asset."
+        ) from None
+    if names.empty:
+        raise InputError("mean is empty; give a number for each asset.")
+    return names
+
+
+def _own_draws(draws: pd.DataFrame, assets: pd.Index) -> pd.DataFrame:
+    table = checks.labelled_table(draws, "draws")
+    require_names(table.columns, assets, "draws")
+    rows = pd.RangeIndex(len(table), name="draw")
+    return pd.DataFrame(table.reindex(columns=assets).to_numpy(), rows, assets, copy=True)
+
+
+def _own_paths(paths: "xr.DataArray", draws: pd.DataFrame | None, horizon: int) -> "xr.DataArray":
+    if draws is None:
+        raise InputError("paths need the draws that they compound to; give draws= as well.")
+    sizes = {"draw": len(draws), "step": horizon, "asset": draws.shape[1]}
+    if dict(getattr(paths, "sizes", {})) != sizes:
+        raise InputError(f"paths must be an xarray.DataArray with the sizes {sizes}.")
+    if "asset" not in paths.indexes:
+        paths = paths.assign_coords(asset=draws.columns.to_numpy())
+    elif not (names := paths.indexes["asset"]).equals(draws.columns):
+        require_names(names, draws.columns, "paths")
+        paths = paths.isel(asset=names.get_indexer(draws.columns))
+    paths = paths.transpose(*sizes)
+    checks.require_finite(paths.to_numpy(), draws.columns, "paths")
+    return paths.copy(data=checks.read_only(paths))
