@@ -63,20 +63,20 @@ def size_portfolios() -> pd.DataFrame:
 
 
 def predictors() -> pd.DataFrame:
-    """Monthly predictors of US stock returns, 1958-02 to 2017-03, on the dates of `factors`.
+    """Monthly predictors of US stock returns, 1949-01 to 1993-06, on the dates of `factors`.
 
-    Each row was public by its date, so it may predict the next month's return.
+    Each row comes from prices up to its date, so it may predict the next month's return.
 
     Returns
     -------
     DataFrame
-        Annual decimals: "bill_rate" (12 times the month's bill return), "default_spread" (Baa
-        less Aaa bond yield) and "inflation" (core CPI over the 12 months to the month before).
+        Annual decimals: "dividend_yield" (of the S&P 500, averaged over the month), "bill_rate"
+        (12 times the month's bill return) and "default_spread" (Baa less Aaa bond yield).
 
     Examples
     --------
     >>> list(predictors())
-    ['bill_rate', 'default_spread', 'inflation']
+    ['dividend_yield', 'bill_rate', 'default_spread']
     """
     return _load("predictors")
 

@@ -20,7 +20,7 @@ def test_monthly_tables_share_month_ends():
     assert dates.equals(pd.date_range("1949-01-31", "2017-03-31", freq="ME"))
     assert datasets.industries().index.equals(dates)
     assert datasets.size_portfolios().index.equals(dates)
-    assert datasets.predictors().index.equals(dates[dates >= "1958-02"])
+    assert datasets.predictors().index.equals(dates[dates < "1993-07"])
 
 
 def test_known_crashes():
@@ -43,9 +43,8 @@ def test_portfolios_are_total_returns(name, like):
     assert round(loadings["RF"]) == 1  # an excess return would give 0
 
 
-def test_inflation_is_known_by_its_date():
-    from arch.data import core_cpi
-
-    index = core_cpi.load()["CPILFESL"]
-    expected = index["1980-05-01"] / index["1979-05-01"] - 1
-    assert datasets.predictors().loc["1980-06-30", "inflation"] == pytest.approx(expected, abs=1e-6)
+def test_dividend_yield_moves_against_the_same_months_return():
+    changes = np.log(datasets.predictors()["dividend_yield"]).diff()
+    market = datasets.factors()["Mkt-RF"]
+    assert changes.corr(market) < -0.5
+    assert abs(changes.shift(1).corr(market)) < 3 / np.sqrt(len(changes))
