@@ -306,6 +306,16 @@ class Predictive(Displayed):
         )
 
 
+def require_predictive(value: object) -> Predictive:
+    """Refuse anything else where a `Predictive` is expected."""
+    if not isinstance(value, Predictive):
+        raise InputError(
+            f"Expected a Predictive, not a {type(value).__name__}; make one with forecast(idata), "
+            "Predictive.from_moments(mean, cov) or Predictive.from_draws(returns)."
+        )
+    return value
+
+
 def _names(mean: Any) -> pd.Index:
     try:
         names = pd.Series(mean).index

@@ -1,0 +1,268 @@
+"""The parts that go in ``constraints=[...]``."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+
+from bayesfin.errors import InputError
+from bayesfin.labels import listing, require_count, require_names
+from bayesfin.predictive.checks import annual_decimal, finite_by_name, number
+from bayesfin.predictive.linalg import root
+
+if TYPE_CHECKING:
+    from bayesfin.portfolio.mandate import Mandate
+
+
+class Weights(cp.Variable):
+    """The cvxpy variable that a callable constraint receives. It knows the assets' names.
+
+    Examples
+    --------
+    >>> w = Weights(pd.Index(["bonds", "gold", "stocks"]))
+    >>> rules = [w["gold"] <= w["bonds"] / 2, w.dot({"bonds": 7.0, "gold": 0, "stocks": 0}) <= 3]
+    """
+
+    def __init__(self, assets: pd.Index) -> None:
+        super().__init__(len(assets), name="weights")
+        self.assets = assets
+
+    def __getitem__(self, key: Any) -> cp.Expression:
+        """Pick assets by a name or a list of names that are text; numbers are positions."""
+        names = [key] if isinstance(key, str) else key
+        if isinstance(names, list | pd.Index) and any(isinstance(name, str) for name in names):
+            require_names(pd.Index(names), self.assets, "A constraint", complete=False)
+            places = self.assets.get_indexer(names)
+            key = int(places[0]) if isinstance(key, str) else places
+        return super().__getitem__(key)
+
+    def dot(self, values: object) -> cp.Expression:
+        """Sum the weights times `values`, a Series or dict that is matched by name."""
+        return finite_by_name(values, self.assets, "The argument of dot") @ self
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A constraint in cvxpy's terms. `measure`, where it has one, is the `quantity` it limits."""
+
+    name: str
+    conditions: list[cp.Constraint]
+    quantity: str = ""
+    measure: cp.Expression | None = None
+
+    @classmethod
+    def between(
+        cls,
+        name: str,
+        quantity: str,
+        measure: cp.Expression,
+        lower: float | None = None,
+        upper: float | None = None,
+    ) -> "Rule":
+        """Hold a measure within limits, either of which may be None."""
+        if lower == upper:
+            return cls(name, [measure == lower], quantity, measure)
+        floor = [] if lower is None else [measure >= lower]
+        return cls(name, floor + ([] if upper is None else [measure <= upper]), quantity, measure)
+
+
+class Constraint(ABC):
+    """A convex limit on a portfolio."""
+
+    @abstractmethod
+    def rule(self, mandate: "Mandate") -> Rule:
+        """State the limit for a mandate's assets."""
+
+
+@dataclass(frozen=True, repr=False)
+class GroupLimit(Constraint):
+    """Keep the total weight of some assets within limits.
+
+    Parameters
+    ----------
+    assets : name, list of names, dict or Series
+        The group. A dict or Series gives each member a coefficient, such as its beta; a Series of
+        True and False picks the members.
+    lower, upper : float, optional
+    name : str, optional
+        What messages call the group.
+
+    Examples
+    --------
+    >>> GroupLimit(["oil", "gas"], upper=0.25)
+    GroupLimit('oil', 'gas', upper=0.25)
+    """
+
+    assets: Hashable | Iterable[Hashable] | Mapping[Hashable, float]
+    lower: float | None = None
+    upper: float | None = None
+    _: KW_ONLY
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        assets: Any = self.assets
+        if isinstance(assets, pd.Series) and not pd.api.types.is_numeric_dtype(assets):
+            assets = list(assets)
+        if not isinstance(assets, Mapping | pd.Series):
+            assets = pd.Series(1.0, list(assets) if pd.api.types.is_list_like(assets) else [assets])
+        object.__setattr__(self, "assets", pd.Series(assets, copy=True))
+        if not self._members.any():
+            raise InputError("GroupLimit has no assets; name at least one.")
+        if self.lower is None and self.upper is None:
+            raise InputError("GroupLimit needs lower=, upper= or both.")
+        floor = -np.inf if self.lower is None else number(self.lower, "GroupLimit's lower")
+        if self.upper is not None:
+            number(self.upper, "GroupLimit's upper", least=floor)
+
+    @property
+    def _members(self) -> pd.Series:
+        return self.assets
+
+    def __repr__(self) -> str:
+        group = repr(self.name) if self.name else listing(self._members.index[self._members != 0])
+        limits = {"lower": self.lower, "upper": self.upper}
+        stated = ", ".join(f"{key}={value:g}" for key, value in limits.items() if value is not None)
+        return f"GroupLimit({group}, {stated})"
+
+    def rule(self, mandate: "Mandate") -> Rule:
+        members = finite_by_name(self._members, mandate.assets, "GroupLimit", fill=0.0)
+        total = members @ mandate.weights
+        return Rule.between(repr(self), "the group's total", total, self.lower, self.upper)
+
+
+@dataclass(frozen=True)
+class Leverage(Constraint):
+    """Cap the gross exposure, the sum of the absolute weights.
+
+    Examples
+    --------
+    >>> long_130_short_30 = Leverage(1.6)
+    """
+
+    limit: float
+
+    def __post_init__(self) -> None:
+        number(self.limit, "Leverage's limit", above=0)
+
+    def rule(self, mandate: "Mandate") -> Rule:
+        gross = cp.norm1(mandate.weights)
+        return Rule.between(repr(self), "gross leverage", gross, upper=self.limit)
+
+
+@dataclass(frozen=True)
+class Turnover(Constraint):
+    """Cap purchases plus sales, the sum of the absolute changes from ``current=``.
+
+    Examples
+    --------
+    >>> sell_a_tenth_and_buy_a_tenth = Turnover(0.2)
+    """
+
+    limit: float
+
+    def __post_init__(self) -> None:
+        number(self.limit, "Turnover's limit", least=0)
+
+    def rule(self, mandate: "Mandate") -> Rule:
+        if mandate.current is None:
+            raise InputError("Turnover needs current=, the weights held now (0 for all cash).")
+        traded = cp.norm1(mandate.weights - mandate.current)
+        return Rule.between(repr(self), "turnover", traded, upper=self.limit)
+
+
+@dataclass(frozen=True)
+class TrackingError(Constraint):
+    """Cap the annual volatility of the return relative to ``benchmark=``.
+
+    Examples
+    --------
+    >>> three_percent_a_year = TrackingError(0.03)
+    """
+
+    limit: float
+
+    def __post_init__(self) -> None:
+        annual_decimal(number(self.limit, "TrackingError", least=0), "TrackingError", most=1)
+
+    def rule(self, mandate: "Mandate") -> Rule:
+        if mandate.benchmark is None:
+            raise InputError("TrackingError needs benchmark=, the benchmark's weights.")
+        per_year = mandate.predictive.require_horizons_per_year("TrackingError")
+        active = root(mandate.moments.cov * per_year) @ (mandate.weights - mandate.benchmark)
+        return Rule.between(repr(self), "tracking error", cp.norm(active), upper=self.limit)
+
+
+@dataclass(frozen=True)
+class MinReturn(Constraint):
+    """Put a floor under the annual expected return, net of costs.
+
+    Examples
+    --------
+    >>> six_percent_a_year = MinReturn(0.06)
+    """
+
+    limit: float
+
+    def __post_init__(self) -> None:
+        annual_decimal(self.limit, "MinReturn", most=1)
+
+    def rule(self, mandate: "Mandate") -> Rule:
+        per_year = mandate.predictive.require_horizons_per_year("MinReturn")
+        gain = per_year * mandate.gains(mandate.moments.mean) @ mandate.decisions
+        annual = gain + per_year * mandate.cash_return
+        return Rule.between(repr(self), "the expected return", annual, lower=self.limit)
+
+
+@dataclass(frozen=True)
+class MaxHoldings:
+    """Cap the number of assets held, long or short. It needs SCIP: install ``bayesfin[scip]``.
+
+    Parameters
+    ----------
+    count : int
+    seconds : float
+        How long the search may take. One that has not proved its answer by then is an error.
+
+    Examples
+    --------
+    >>> at_most_ten_names = MaxHoldings(10)
+    """
+
+    count: int
+    _: KW_ONLY
+    seconds: float = 120
+
+    def __post_init__(self) -> None:
+        require_count(self.count, "MaxHoldings' count")
+        number(self.seconds, "MaxHoldings' seconds", above=0)
+
+
+def rule_from(constraint: object, mandate: "Mandate") -> Rule:
+    """State a constraint part, or a user's function of the weights."""
+    if isinstance(constraint, Constraint):
+        return constraint.rule(mandate)
+    if not callable(constraint) or isinstance(constraint, type):
+        raise InputError(
+            f"{constraint!r} is not a constraint; use a part such as GroupLimit(...), "
+            "or a function of the weights such as lambda w: w['a'] <= w['b']."
+        )
+    name = f"the constraint {getattr(constraint, '__name__', type(constraint).__name__)}"
+    stated = constraint(mandate.weights)
+    conditions = list(stated) if isinstance(stated, list | tuple) else [stated]
+    if not conditions or not all(isinstance(each, cp.Constraint) for each in conditions):
+        raise InputError(
+            f"{name} must return a cvxpy constraint or a list of them: got {stated!r}."
+        )
+    problem = cp.Problem(cp.Minimize(0), conditions)
+    if not problem.is_dcp() or problem.is_mixed_integer():
+        raise InputError(f"{name} is not convex by cvxpy's rules (DCP); restate it so that it is.")
+    return Rule(name, conditions)
+
+
+def conditions_of(rules: Iterable[Rule]) -> list[cp.Constraint]:
+    """Gather the cvxpy constraints of some rules."""
+    return [condition for rule in rules for condition in rule.conditions]

@@ -1,0 +1,374 @@
+"""The arguments that all optimisers share, checked and compiled into a feasible set."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, NamedTuple, TypedDict
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+
+from bayesfin.errors import InputError
+from bayesfin.labels import by_name, listing
+from bayesfin.portfolio import holdings
+from bayesfin.portfolio.conflicts import describe_conflict
+from bayesfin.portfolio.constraints import (
+    Constraint,
+    MaxHoldings,
+    Rule,
+    Weights,
+    conditions_of,
+    rule_from,
+)
+from bayesfin.portfolio.program import TOLERANCE, InfeasibleError, Program, Rows
+from bayesfin.predictive import Predictive, checks
+from bayesfin.predictive.distribution import require_predictive
+
+_DUST = 1e-9
+
+
+class Moments(NamedTuple):
+    """A mean and a covariance over the horizon."""
+
+    mean: np.ndarray
+    cov: np.ndarray
+
+
+class Terms(TypedDict, total=False):
+    """The keywords that every optimiser takes; `Mandate` describes them."""
+
+    bounds: Any
+    budget: float | None
+    risk_free: float | None
+    current: Any
+    cost: Any
+    benchmark: Any
+    constraints: Iterable[Constraint | MaxHoldings | Callable]
+
+
+class Mandate:
+    """What a portfolio may hold. Every optimiser takes these keywords.
+
+    Parameters
+    ----------
+    bounds : (lower, upper), dict of such pairs by name, or None
+        Each side is a number, a Series or dict by name, or None. The default is long only.
+    budget : float or None
+        The sum of the weights. None leaves the rest in, or borrows it at, the risk-free rate.
+    risk_free : float, optional
+        An annual decimal. Only for a `Predictive` of total returns.
+    current : Series or dict, optional
+        The weights held now; 0 for all cash.
+    cost : float, Series or dict, optional
+        The one-way cost of trading away from `current`, as a decimal, paid once per horizon.
+    benchmark : Series or dict, optional
+        The weights that tracking error is measured from.
+    constraints : list
+        Parts such as `GroupLimit`, and functions from `Weights` to cvxpy constraints.
+
+    Examples
+    --------
+    >>> predictive = Predictive.from_moments([0.05, 0.08], np.eye(2) / 25)
+    >>> Mandate(predictive, bounds=(0, 0.6)).broken_by(np.array([0.3, 0.7]))
+    'the bounds (1 gets 0.7)'
+    """
+
+    def __init__(
+        self,
+        predictive: Predictive,
+        *,
+        bounds: Any = (0, 1),
+        budget: float | None = 1,
+        risk_free: float | None = None,
+        current: Any = None,
+        cost: Any = None,
+        benchmark: Any = None,
+        constraints: Any = (),
+    ) -> None:
+        self.predictive = require_predictive(predictive)
+        self.assets = assets = predictive.assets
+        self.moments = Moments(predictive.mean.to_numpy(), predictive.cov.to_numpy())
+        self.budget = None if budget is None else checks.number(budget, "budget")
+        self.lower, self.upper = _bounds(bounds, assets, self.budget)
+        self.risk_free = horizon_rate(predictive, risk_free)
+        if budget is None:
+            require_rate(self.risk_free, "budget=None")
+        self.current = None if current is None else _fractions(current, assets, "current")
+        self.benchmark = None if benchmark is None else _fractions(benchmark, assets, "benchmark")
+        self.cost = _cost(cost, assets, self.current)
+        parts = list(constraints) if isinstance(constraints, Iterable) else [constraints]
+        caps = [part for part in parts if isinstance(part, MaxHoldings)]
+        self.cap = min(caps, key=lambda cap: cap.count, default=None)
+        self.rules = [rule_from(part, self) for part in parts if part not in (None, *caps)]
+
+    @cached_property
+    def weights(self) -> Weights:
+        """The weights, as a cvxpy variable."""
+        return Weights(self.assets)
+
+    @cached_property
+    def decisions(self) -> cp.Expression:
+        """The weights and then, where trading costs, the cost in units of the dearest asset's."""
+        return self.weights if self.cost is None else cp.hstack([self.weights, self._traded])
+
+    @cached_property
+    def _traded(self) -> cp.Variable:
+        return cp.Variable(1)
+
+    @property
+    def cash_return(self) -> float:
+        """What wealth outside the assets earns over the horizon."""
+        return self.risk_free or 0.0
+
+    def gains(self, returns: np.ndarray) -> np.ndarray:
+        """Give what a unit of each of `decisions` earns over cash, for one or many outcomes."""
+        gains = returns - self.cash_return
+        if self.cost is None:
+            return gains
+        return np.insert(gains, len(self.assets), -self.cost.max(), axis=-1)
+
+    def paid(self, weights: np.ndarray) -> float:
+        """Give the cost of trading to `weights`."""
+        return 0.0 if self.cost is None else float(self.cost @ np.abs(weights - self.current))
+
+    def net_return(self, weights: np.ndarray, returns: np.ndarray) -> Any:
+        """Give the return on wealth over the horizon, with cash and after costs."""
+        return returns @ weights + (1 - weights.sum()) * self.cash_return - self.paid(weights)
+
+    @cached_property
+    def program(self) -> Program:
+        """The feasible set, over `decisions` and then cvxpy's own variables."""
+        count, upper = len(self.assets), self.upper
+        blocks = []
+        if self.budget is not None:
+            blocks.append(Rows.linear("zero", np.ones(count), self.budget))
+            if np.isfinite(self.lower).all():
+                # A cap that the budget already implies only slows the solver.
+                implied = self.budget - self.lower.sum() + self.lower
+                upper = np.where(upper >= implied, np.inf, upper)
+        program = Program(count, self.lower, upper, tuple(blocks))
+        if conditions := conditions_of(self.rules) + self._cost_conditions():
+            rows, size = _compile(self.decisions, conditions)
+            program = program.extended(np.full(size - count, -np.inf)).subject_to(rows)
+        return program
+
+    def minimise(
+        self,
+        quadratic: np.ndarray | None,
+        linear: np.ndarray | None,
+        program: Program | None = None,
+        near: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Minimise over the feasible set, or over a `program` made from it."""
+        program = program or self.program
+        if self.cap is None:
+            return program.minimise(quadratic, linear, near)
+        return holdings.minimise(program, quadratic, linear, self.cap)
+
+    def checked(self, solution: np.ndarray) -> np.ndarray:
+        """Give a solution's weights without the solver's dust, once they meet every constraint."""
+        weights = solution[: len(self.assets)]
+        for mark in (self.current, 0.0, self.lower, self.upper):
+            if mark is not None:
+                weights = np.where(np.abs(weights - mark) < _DUST, mark, weights)
+        if broken := self.broken_by(weights):
+            raise InputError(
+                f"The solver's weights break {broken}, so they are withheld. Loosen constraints "
+                "that leave almost no room, and drop assets that are nearly copies of others."
+            )
+        return np.clip(weights, self.lower, self.upper)
+
+    def broken_by(self, weights: np.ndarray) -> str | None:
+        """Name a constraint that `weights` break, if there is one."""
+        outside = ~((weights >= self.lower - TOLERANCE) & (weights <= self.upper + TOLERANCE))
+        if outside.any():
+            first = outside.argmax()
+            return f"the bounds ({listing(self.assets[[first]])} gets {weights[first]:.4g})"
+        if self.budget is not None and abs(weights.sum() - self.budget) > TOLERANCE:
+            return f"budget={self.budget:g} (they sum to {weights.sum():.8g})"
+        if self.cap is not None and np.count_nonzero(weights) > self.cap.count:
+            return f"MaxHoldings({self.cap.count})"
+        if self.rules:
+            self.weights.value = weights
+            if self.cost is not None:
+                self._traded.value = np.array([self.paid(weights) / self.cost.max()])
+        for rule in self.rules:
+            if not self._meets(rule):
+                found = (
+                    ""
+                    if rule.measure is None
+                    else f" ({rule.quantity} is {rule.measure.value:.4g})"
+                )
+                return rule.name + found
+        return None
+
+    def require_feasible(self) -> None:
+        """Explain which constraints conflict, if no portfolio meets them all."""
+        basics = []
+        floors, caps = np.isfinite(self.lower), np.isfinite(self.upper)
+        limits = [self.weights[floors] >= self.lower[floors]] if floors.any() else []
+        limits += [self.weights[caps] <= self.upper[caps]] if caps.any() else []
+        if limits:
+            basics.append(Rule("the bounds", limits))
+        if self.budget is not None:
+            basics.append(Rule(f"budget={self.budget:g}", [cp.sum(self.weights) == self.budget]))
+        if self.cost is not None:
+            basics.append(Rule("cost=", self._cost_conditions()))
+        if self.rules and (conflict := describe_conflict(basics + self.rules)):
+            raise InfeasibleError(conflict) from None
+        if (
+            self.cap is not None
+            and (fewest := holdings.fewest(self.program, self.cap)) > self.cap.count
+        ):
+            others = ", ".join(rule.name for rule in basics + self.rules)
+            raise InfeasibleError(
+                f"MaxHoldings({self.cap.count}) conflicts with {others}: "
+                f"they need at least {fewest} holdings. Loosen one of them."
+            ) from None
+
+    def refuse_cost(self, what: str) -> None:
+        """Refuse a cost that could not change the answer."""
+        if self.cost is not None and not any(map(self._counts_cost, self.rules)):
+            raise InputError(
+                f"cost= has no effect on {what}, which does not weigh returns; "
+                "limit trading with Turnover(...), or use max_utility."
+            )
+
+    def refuse_cap(self, what: str) -> None:
+        """Refuse a cap on holdings."""
+        if self.cap is not None:
+            raise InputError(f"{what} cannot honour MaxHoldings; choose the assets beforehand.")
+
+    def require_budget(self, what: str) -> float:
+        """Give the budget to an objective that sets only the proportions of the weights."""
+        if self.budget is None or self.budget <= 0:
+            raise InputError(
+                f"{what} sets the mix of assets but not its size, so it needs a positive budget, "
+                f"not budget={self.budget}; max_utility and target_risk choose the size."
+            )
+        return self.budget
+
+    def _counts_cost(self, rule: Rule) -> bool:
+        return rule.measure is not None and any(v is self._traded for v in rule.measure.variables())
+
+    def _cost_conditions(self) -> list[cp.Constraint]:
+        if self.cost is None:
+            return []
+        return [self.cost / self.cost.max() @ cp.abs(self.weights - self.current) <= self._traded]
+
+    def _meets(self, rule: Rule) -> bool:
+        variables = {variable.id for each in rule.conditions for variable in each.variables()}
+        if rule.measure is not None or variables <= {self.weights.id}:
+            return all(np.max(each.violation()) <= TOLERANCE for each in rule.conditions)
+        # The user's constraint has variables of its own, which need values.
+        distance = cp.norm_inf(self.weights - self.weights.value)
+        held = self.weights.value
+        gap = cp.Problem(cp.Minimize(distance), rule.conditions).solve(solver=cp.CLARABEL)
+        self.weights.value = held
+        return gap <= TOLERANCE
+
+
+def horizon_rate(predictive: Predictive, risk_free: float | None) -> float | None:
+    """Give the risk-free return to take off a horizon's returns, or None where it is unknown."""
+    if predictive.excess:
+        if risk_free is not None:
+            raise InputError(
+                "These are excess returns, so the risk-free rate is already taken off; "
+                "leave out risk_free=."
+            )
+        return 0.0
+    if risk_free is None:
+        return None
+    rate = checks.annual_decimal(risk_free, "risk_free", most=1)
+    return rate and rate / predictive.require_horizons_per_year("risk_free")
+
+
+def require_rate(rate: float | None, what: str) -> float:
+    """Give a `horizon_rate` that `what` cannot do without."""
+    if rate is None:
+        raise InputError(
+            f"{what} needs the risk-free rate, as these are total returns; pass risk_free= as an "
+            "annual decimal such as 0.03, or risk_free=0 if they are excess returns already."
+        )
+    return rate
+
+
+def _bounds(bounds: Any, assets: pd.Index, budget: float | None) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        if isinstance(bounds, dict | pd.Series):
+            pairs = dict(bounds.items())
+            bounds = (
+                {name: -np.inf if low is None else low for name, (low, _) in pairs.items()},
+                {name: np.inf if high is None else high for name, (_, high) in pairs.items()},
+            )
+        floor, cap = (None, None) if bounds is None else bounds
+    except (TypeError, ValueError):
+        raise InputError(
+            "bounds must be a pair (lower, upper), a dict of such pairs by name, or None."
+        ) from None
+    lower, upper = _side(floor, -np.inf, assets, "lower"), _side(cap, np.inf, assets, "upper")
+    if (crossed := (lower > upper) | np.isposinf(lower) | np.isneginf(upper)).any():
+        raise InputError(f"The lower bound is above the upper for {listing(assets[crossed])}.")
+    if budget is not None and lower.sum() > budget + _DUST:
+        raise InputError(
+            f"The lower bounds sum to {lower.sum():.8g}, over the budget of {budget:g}; "
+            "lower them or raise budget=."
+        )
+    if budget is not None and upper.sum() < budget - _DUST:
+        raise InputError(
+            f"The upper bounds sum to {upper.sum():.8g}, under the budget of {budget:g}; "
+            "raise them or lower budget=."
+        )
+    return lower, upper
+
+
+def _side(limit: Any, default: float, assets: pd.Index, side: str) -> np.ndarray:
+    limit = default if limit is None else limit
+    if isinstance(limit, int | float) and not np.isnan(limit):
+        return np.full(len(assets), float(limit))
+    return by_name(limit, assets, f"The {side} bound")
+
+
+def _fractions(weights: Any, assets: pd.Index, what: str) -> np.ndarray:
+    if np.isscalar(weights) and weights == 0:
+        return np.zeros(len(assets))
+    vector = checks.holdings(weights, assets, what)
+    if vector.sum() > 20 and vector.min() >= 0:
+        raise InputError(
+            f"{what} sums to {vector.sum():g}, which looks like percent or money; "
+            "give fractions of wealth."
+        )
+    return vector
+
+
+def _cost(cost: Any, assets: pd.Index, current: np.ndarray | None) -> np.ndarray | None:
+    rates = None if cost is None else checks.finite_by_name(cost, assets, "cost")
+    if rates is None or not rates.any():
+        return None
+    if (wrong := (rates < 0) | (rates >= 0.5)).any():
+        raise InputError(
+            f"cost is {rates[wrong][0]:g} for {listing(assets[wrong])}; it takes decimals of the "
+            "amount traded, from 0 to under 0.5, with 0.001 for 10 basis points."
+        )
+    if current is None:
+        raise InputError("cost= needs current=, the weights held now (0 for all cash).")
+    return rates
+
+
+def _compile(decisions: cp.Expression, conditions: list[cp.Constraint]) -> tuple[Rows, int]:
+    """Have cvxpy put constraints in conic form; give them and the number of variables."""
+    # The objective numbers the decisions, which shows the columns where cvxpy has put them.
+    numbered = cp.Minimize(np.arange(1, decisions.size + 1) @ decisions)
+    data = cp.Problem(numbered, conditions).get_problem_data(cp.CLARABEL, ignore_dpp=True)[0]
+    order = np.argsort(np.where(data["c"] > 0, data["c"], np.inf), kind="stable")
+    dims, matrix = data["dims"], data["A"].tocoo()
+    cones = [("zero", dims.zero), ("nonnegative", dims.nonneg)]
+    cones += [("norm", size) for size in dims.soc] + [("exponential", 3)] * dims.exp
+    if sum(size for _, size in cones) != len(data["b"]):
+        raise InputError(
+            "A constraint needs semidefinite or power cones; state it with linear, "
+            "quadratic, norm, exponential or logarithmic terms."
+        )
+    return Rows(cones, matrix.row, np.argsort(order)[matrix.col], matrix.data, data["b"]), len(
+        order
+    )

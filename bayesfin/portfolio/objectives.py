@@ -1,0 +1,186 @@
+"""Objectives that need only a mean and a covariance.
+
+Each takes a mandate and moments and gives a solution, so that it can be solved again for any
+posterior draw of the moments.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesfin.errors import InputError
+from bayesfin.portfolio.conflicts import reach
+from bayesfin.portfolio.mandate import Mandate, Moments
+from bayesfin.portfolio.program import InfeasibleError, Rows, UnboundedError
+from bayesfin.predictive.linalg import root
+
+type Objective = Callable[[Mandate, Moments], np.ndarray]
+
+_MOST_GROSS = 1e5
+
+
+def least_variance(mandate: Mandate, moments: Moments) -> np.ndarray:
+    """Minimise w'Vw."""
+    return mandate.minimise(moments.cov, None)
+
+
+def most_return(mandate: Mandate, moments: Moments) -> np.ndarray:
+    """Maximise w'm."""
+    return mandate.minimise(None, -mandate.gains(moments.mean))
+
+
+def most_utility(mandate: Mandate, moments: Moments, risk_aversion: float) -> np.ndarray:
+    """Maximise w'm - (A/2) w'Vw."""
+    return mandate.minimise(risk_aversion * moments.cov, -mandate.gains(moments.mean))
+
+
+def best_sharpe(mandate: Mandate, moments: Moments) -> np.ndarray:
+    """Maximise the Sharpe ratio: fix the gain of a freely scaled portfolio, and minimise risk."""
+    gains = mandate.gains(moments.mean)
+    unit_gain = Rows.linear("zero", gains, np.abs(gains).max() or 1.0)
+    program = mandate.program.scaled_freely().subject_to(unit_gain)
+    try:
+        solution = mandate.minimise(moments.cov, None, program)
+    except InfeasibleError:
+        best = _return_range(mandate, moments)[1] - mandate.cash_return
+        per_year = mandate.predictive.horizons_per_year
+        raise InputError(
+            "No allowed portfolio is expected to beat the risk-free rate (the best excess return "
+            f"is {best * (per_year or 1):z.2%} {'a year' if per_year else 'a horizon'}), "
+            "so there is no Sharpe ratio to maximise; use min_variance."
+        ) from None
+    scaled, scale = solution[: len(moments.mean)], solution[-1]
+    if scaled @ moments.cov @ scaled <= 1e-11 * np.diag(moments.cov).mean() * (scaled @ scaled):
+        raise InputError(
+            "A portfolio with no risk beats the risk-free rate, so the Sharpe ratio is infinite; "
+            "drop riskless and duplicate assets, or use a covariance of full rank."
+        )
+    if scale * _MOST_GROSS <= np.abs(scaled).sum():
+        raise InputError(
+            "The Sharpe ratio keeps rising as long and short positions grow, as it does when the "
+            "minimum-variance portfolio does not beat the risk-free rate; "
+            "set bounds= or Leverage(...), or use min_variance."
+        )
+    return solution / scale
+
+
+def least_variance_earning(
+    mandate: Mandate, moments: Moments, target: float, near: np.ndarray | None = None
+) -> np.ndarray:
+    """Minimise the variance for an expected return over the horizon of at least `target`."""
+    floor = Rows.linear("nonnegative", -mandate.gains(moments.mean), mandate.cash_return - target)
+    try:
+        return mandate.minimise(moments.cov, None, mandate.program.subject_to(floor), near)
+    except InputError:
+        least, most = _return_range(mandate, moments)
+        if target <= most:
+            raise
+        per_year = mandate.predictive.horizons_per_year or 1
+        raise InputError(
+            f"The target return of {target * per_year:.6g} a year is out of reach: the expected "
+            f"return {reach(least * per_year, most * per_year)}. "
+            "Lower the target or loosen the constraints."
+        ) from None
+
+
+def most_return_risking(mandate: Mandate, moments: Moments, target: float) -> np.ndarray:
+    """Maximise the expected return for a volatility over the horizon of at most `target`."""
+    factor = root(moments.cov) / target
+    ceiling = Rows.dense("norm", np.insert(factor, 0, 0, axis=0), np.eye(1, len(factor) + 1)[0])
+    program = mandate.program.subject_to(ceiling)
+    try:
+        return mandate.minimise(None, -mandate.gains(moments.mean), program)
+    except InputError:
+        safest = least_variance(mandate, moments)
+        least = volatility(safest, moments)
+        if target >= least * (1 + 1e-6):
+            raise
+        if target >= least * (1 - 1e-7):
+            return safest
+        try:
+            most = volatility(most_return(mandate, moments), moments)
+        except UnboundedError:
+            most = np.inf
+        scale = np.sqrt(mandate.predictive.horizons_per_year or 1)
+        raise InputError(
+            f"The target volatility of {target * scale:.6g} a year is out of reach: on the "
+            f"frontier, volatility {reach(least * scale, most * scale)}. "
+            "Raise the target or loosen the constraints."
+        ) from None
+
+
+def frontier_weights(
+    mandate: Mandate, moments: Moments, points: int, top: float | None
+) -> np.ndarray:
+    """Give efficient weights at even steps of return, from the least variance up to `top`."""
+    weights = [mandate.checked(least_variance(mandate, moments))]
+    bottom = mandate.net_return(weights[0], moments.mean)
+    if top is None:
+        try:
+            top = _expected(mandate, moments, most_return(mandate, moments))
+            # At the very top a single point is feasible, and the solver needs an interior.
+            top -= 1e-10 * np.abs(mandate.gains(moments.mean)).max()
+        except UnboundedError:
+            best = moments.mean.max()
+            top = best if best > bottom else bottom + np.abs(mandate.gains(moments.mean)).max()
+    elif top <= bottom:
+        per_year = mandate.predictive.horizons_per_year or 1
+        raise InputError(
+            f"up_to must be above {bottom * per_year:.6g}, the minimum-variance portfolio's return."
+        )
+    # The top goes first, so that one out of reach is refused at once.
+    last = mandate.checked(least_variance_earning(mandate, moments, top))
+    for target in np.linspace(bottom, top, points)[1:-1]:
+        solution = least_variance_earning(mandate, moments, target, near=weights[-1])
+        weights.append(mandate.checked(solution))
+    return np.array([*weights, last])
+
+
+def risk_shares(mandate: Mandate, moments: Moments, shares: np.ndarray) -> np.ndarray:
+    """Give the long-only weights whose contributions to risk are in proportion to `shares`."""
+    sd = np.sqrt(np.diag(moments.cov))
+    if (sd > 0).all():
+        # Damped Newton steps on y'Cy/2 - b'log(y), which is self-concordant where b >= 1.
+        correlation, b = moments.cov / np.outer(sd, sd), shares / shares.min()
+        y = np.sqrt(b * b.sum() / max(np.sqrt(b) @ correlation @ np.sqrt(b), 1.0))
+        for _ in range(1000):
+            gradient = correlation @ y - b / y
+            step = np.linalg.solve(correlation + np.diag(b / y**2), gradient)
+            size = np.abs(step / y).max()
+            y -= step / (1 + size)
+            if size < 1e-10:
+                return y / sd / (y / sd).sum() * mandate.require_budget("risk_parity")
+            if y.max() > 1e6 * np.sqrt(b.max()):
+                break
+    raise InputError(
+        "A long-only mix of these assets has no risk, so risk cannot be shared out; "
+        "drop riskless assets and exact hedges."
+    )
+
+
+def equal_shares(mandate: Mandate, moments: Moments) -> np.ndarray:
+    """Split the budget evenly."""
+    return np.full(len(moments.mean), mandate.require_budget("equal_weights") / len(moments.mean))
+
+
+def volatility(solution: np.ndarray, moments: Moments) -> float:
+    """Give the standard deviation of a solution's return over the horizon."""
+    weights = solution[: len(moments.mean)]
+    return float(np.sqrt(max(weights @ moments.cov @ weights, 0)))
+
+
+def _expected(mandate: Mandate, moments: Moments, solution: np.ndarray) -> float:
+    return mandate.net_return(solution[: len(moments.mean)], moments.mean)
+
+
+def _return_range(mandate: Mandate, moments: Moments) -> tuple[float, float]:
+    ends = []
+    for sign, slope in (
+        (-1, moments.mean - mandate.cash_return),
+        (1, -mandate.gains(moments.mean)),
+    ):
+        try:
+            ends.append(_expected(mandate, moments, mandate.minimise(None, slope)))
+        except UnboundedError:
+            ends.append(sign * np.inf)
+    return ends[0], ends[1]
