@@ -1,0 +1,9 @@
+"""Files in, a float table on ascending dates out.
+
+`delimited` and `workbooks` make grids of cells, `layout` and `header` find the tables in them,
+`dates` and `numbers` read the cells, `frames` builds the DataFrame and `files` joins several.
+"""
+
+from bayesfin.data.reading.files import MAX_FILE_BYTES, read_table
+
+__all__ = ["MAX_FILE_BYTES", "read_table"]

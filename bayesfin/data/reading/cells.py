@@ -1,0 +1,56 @@
+"""The records that pass between the stages of reading."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesfin.errors import InputError
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every cell of a text file or a sheet, as text; an empty cell is null."""
+
+    cells: pa.Table
+    lines: np.ndarray
+    widths: np.ndarray  # how many fields each row had before it was padded
+    title: str = ""
+    prefers_point: bool = False  # whether 1.234 is a fraction when nothing else settles it
+
+
+@dataclass(frozen=True)
+class Column:
+    """The cells under one name."""
+
+    name: str
+    cells: pa.Array
+    lines: np.ndarray
+
+    def fault(self, row: int, problem: str) -> InputError:
+        """An error that points at one cell."""
+        value = str(self.cells[int(row)].as_py() or "").strip()[:60]
+        return InputError(f"line {self.lines[row]}, column {self.name!r}: {value!r} {problem}")
+
+
+@dataclass(frozen=True)
+class Section:
+    """One table of a file, with its cells not yet read."""
+
+    dates: Column
+    columns: list[Column]
+    ticker: str | None = None
+    missing_codes: list[float] = field(default_factory=list)
+    prefers_point: bool = False
+
+
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    """Which cells contain `pattern`, in RE2's syntax."""
+    return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
+
+
+def text_table(rows: list[list[str]], width: int) -> pa.Table:
+    """Rows of any length as a table, padded with nulls."""
+    columns = [[(row[j] or None) if j < len(row) else None for row in rows] for j in range(width)]
+    return pa.table({str(j): pa.array(cells, pa.string()) for j, cells in enumerate(columns)})

@@ -1,0 +1,112 @@
+"""Delimited text to a grid of cells."""
+
+import csv
+import io
+import re
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from bayesfin.data.reading.cells import Grid, matches, text_table
+from bayesfin.data.reading.dates import ANY_DATE
+from bayesfin.errors import InputError
+
+# The comma comes last and loses ties, since it also occurs inside dates and numbers.
+_SEPARATORS = "\t;|,"
+_SAMPLE_CHARACTERS = 500_000
+_SAMPLE_ROWS = 300
+_BLOCK_BYTES = 1 << 24
+# Left to choose among every encoding, the detector takes a few accents for an exotic script.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1250", "cp1251"]
+_ENCODINGS += ["cp932", "gb18030"]
+
+
+def decode(raw: bytes, encoding: str | None) -> str:
+    """Bytes to text."""
+    import charset_normalizer
+
+    try:
+        if encoding:
+            return raw.decode(encoding).removeprefix("\ufeff")
+        found = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1).best()
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"encoding={encoding!r} (--encoding) does not fit: {error}.") from None
+    if found is None:
+        raise InputError("this is not text in a usual encoding; give encoding= (--encoding).")
+    return str(found)
+
+
+def _reader(text: str, separator: str, strict: bool = False) -> "csv.Reader":
+    lines = io.StringIO(text, newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _dated_rows(sample: str, separator: str) -> tuple[int, int]:
+    """How many rows this separator parts a date from, and the usual width of those rows."""
+    try:
+        rows = [row for row in islice(_reader(sample, separator), _SAMPLE_ROWS) if len(row) > 1]
+    except csv.Error:  # a whole line is too long for one field, so this separator is not in it
+        return 0, 1
+    cells = pa.array([cell for row in rows for cell in row], pa.string())
+    owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+    widths = [len(rows[row]) for row in np.unique(owners[matches(cells, ANY_DATE)])]
+    return len(widths), int(np.bincount(widths or [1]).argmax())
+
+
+def _first_lines(text: str, separator: str) -> np.ndarray:
+    """The line on which each row starts, where quoted cells hold line ends."""
+    reader, starts = _reader(text, separator, strict=True), [1]
+    try:
+        starts.extend(reader.line_num + 1 for _ in reader)
+    except csv.Error:
+        raise InputError(f"line {starts[-1]} has a quote that is not closed; remove it.") from None
+    return np.array(starts[:-1])
+
+
+def split_cells(text: str) -> Grid:
+    """Split text at the separator that sets its dates apart."""
+    sample = text[:_SAMPLE_CHARACTERS]
+    shapes = {separator: _dated_rows(sample, separator) for separator in _SEPARATORS}
+    separator = max(shapes, key=lambda separator: shapes[separator][0])
+    width = shapes[separator][1]
+    odd: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        odd[row.number - 1] = row.text
+        return "skip"
+
+    names = [str(j) for j in range(width)]
+    cells = pyarrow.csv.read_csv(
+        pa.BufferReader((text or "\n").encode()),
+        # One thread, since only then does Arrow number the rows that it sets aside.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=(quoted := '"' in text),
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    count = len(cells) + len(odd)
+    lines, widths = np.arange(1, count + 1), np.full(count, width)
+    if quoted and text.count("\n") + (not text.endswith("\n")) > count:
+        starts = _first_lines(text, separator)
+        lines = starts if len(starts) == count else lines
+    if odd:
+        rows = [next(_reader(line, separator), []) for line in odd.values()]
+        widths[list(odd)] = [len(row) for row in rows]
+        padded = text_table(rows, max(width, widths.max()))
+        places = np.concatenate([np.delete(np.arange(count), list(odd)), list(odd)])
+        cells = pa.concat_tables([cells, padded], promote_options="default")
+        cells = cells.take(np.argsort(places, kind="stable"))
+    # Beside commas, a locale that writes 1.234 for a thousand would have quoted its numbers.
+    prefers_point = separator == "," and not re.search(r'"\D?\d+[.,]\d{3}\D?"', sample)
+    return Grid(cells, lines, widths, prefers_point=prefers_point)

@@ -1,0 +1,160 @@
+"""From a section's cells to a DataFrame, whether the table is wide or long."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesfin.data.prices import plain
+from bayesfin.data.reading.cells import Column, Section, matches
+from bayesfin.data.reading.dates import ANY_DATE, CLOCK, read_dates
+from bayesfin.data.reading.header import TICKER_NAMES
+from bayesfin.data.reading.numbers import are_numbers, blank_missing, read_numbers
+from bayesfin.errors import DataWarning, InputError
+from bayesfin.labels import listing, require_unique, when
+
+MAX_CELLS = 250_000_000
+
+
+def _is_text(column: Column) -> bool:
+    """Whether a column holds words or dates and not one number."""
+    if not pa.types.is_string(column.cells.type):
+        return False
+    if (
+        (column.cells.drop_null()[:1].to_pylist() or ["0"])[0]
+        .lstrip(" -")
+        .replace(".", "")
+        .isdigit()
+    ):
+        return False  # spares the usual column the work below
+    if are_numbers(column.cells[:20]).any():
+        return False
+    cells = blank_missing(column.cells.unique()).drop_null()
+    words = matches(cells, r"^[^\d#=]*\pL") & ~matches(cells, r"^[#=]|\d[.,]\d|(?i)^-?inf$")
+    return bool((words | matches(cells, ANY_DATE)).any() and not are_numbers(cells).any())
+
+
+def _is_filler(column: Column, place: int) -> bool:
+    """Whether a column without a name is empty, or only numbers the rows."""
+    cells = blank_missing(column.cells.cast(pa.string()))
+    if cells.null_count == len(cells):
+        return True
+    if place == 0 and matches(cells, r"^\d{1,9}$").all():
+        numbers = np.asarray(cells.cast(pa.int64()))
+        return bool(numbers.min() <= 1 and len(np.unique(numbers)) == len(numbers))
+    return False
+
+
+def _named_columns(section: Section) -> list[Column]:
+    columns = []
+    for place, column in enumerate(section.columns):
+        if column.name not in ("", "Unnamed: 0"):
+            columns.append(column)
+        elif not _is_filler(column, place):
+            raise column.fault(
+                np.argmax(blank_missing(column.cells.cast(pa.string())).is_valid()),
+                "stands under no name; name the column, or quote numbers that hold the separator.",
+            )
+    require_unique(pd.Index([column.name for column in columns]), "the header")
+    return columns
+
+
+def _with_time(dates: Column, columns: list[Column]) -> tuple[Column, list[Column]]:
+    """Join a column of times of day to the dates."""
+    for column in columns[:2]:
+        if pa.types.is_string(column.cells.type) and matches(column.cells[:1], f"^ ?{CLOCK}$")[0]:
+            cells = pc.binary_join_element_wise(dates.cells, column.cells, " ")
+            return Column(dates.name, cells, dates.lines), [c for c in columns if c is not column]
+    return dates, columns
+
+
+def _ticker_column(columns: list[Column], texts: list[Column], repeats: bool) -> Column | None:
+    """The column that says which asset each row of a long table belongs to."""
+    named = [column for column in columns if plain(column.name) in TICKER_NAMES]
+    for column in sorted(named, key=lambda column: TICKER_NAMES.index(plain(column.name))) + texts:
+        count, is_text = len(column.cells.unique()), any(column is text for text in texts)
+        recurs = 2 * count <= len(column.cells)
+        if any(column is other for other in named):
+            is_code = (
+                is_text or not matches(column.cells.cast(pa.string()), r"^[\d.,]*[.,]\d+$").any()
+            )
+            if is_code and (
+                (repeats and (recurs or is_text)) or (count == 1 and (is_text or recurs))
+            ):
+                return column
+        elif repeats and recurs and count > 1 and not column.cells.null_count:
+            return column
+    return None
+
+
+def _refuse_repeats(
+    keys: np.ndarray, dates: pd.DatetimeIndex, lines: np.ndarray, tickers: Column | None
+) -> None:
+    if (repeated := pd.Index(keys).duplicated()).any():
+        second = repeated.argmax()
+        first = (keys == keys[second]).argmax()
+        whose = f" for {tickers.cells[second].as_py()!r}" if tickers else ""
+        raise InputError(
+            f"the date {when(dates[second])} occurs twice{whose}, on lines {lines[first]} and "
+            f"{lines[second]}; keep one of them."
+        )
+
+
+def _widen(
+    values: np.ndarray, dates: pd.DatetimeIndex, fields: list[str], tickers: Column
+) -> tuple[pd.DataFrame, list[str]]:
+    """A long table as a column for each field and ticker, and the tickers."""
+    labels = pc.utf8_trim_whitespace(tickers.cells.cast(pa.string())).fill_null("")
+    owners, names = pd.factorize(labels.to_pandas())
+    if "" in names:
+        raise tickers.fault((owners == names.get_loc("")).argmax(), "names no asset; fill it in.")
+    rows, days = pd.factorize(dates)
+    if (size := len(days) * len(names) * len(fields)) > MAX_CELLS:
+        raise InputError(
+            f"{len(days):,} dates by {len(names):,} assets make {size:,} values, past the limit "
+            f"of {MAX_CELLS:,}; keep fewer in the file."
+        )
+    if np.bincount(keys := owners * len(days) + rows).max() > 1:
+        _refuse_repeats(keys, dates, tickers.lines, tickers)
+    wide = np.full((len(fields), len(names) * len(days)), np.nan)
+    wide[:, keys] = values
+    columns = [f"{field} {name}" for field in fields for name in names]
+    short = list(names) if len(fields) == 1 else fields if len(names) == 1 else columns
+    return pd.DataFrame(wide.reshape(-1, len(days)).T, days, short, copy=False), list(names)
+
+
+def build_frame(section: Section, dayfirst: bool | None, decimal: str | None) -> pd.DataFrame:
+    """Read a section's dates and numbers."""
+    date_column, columns = _with_time(section.dates, _named_columns(section))
+    dates = read_dates(date_column, dayfirst)
+    texts = [column for column in columns if _is_text(column)]
+    tickers = _ticker_column(columns, texts, dates.has_duplicates)
+    unused = [column.name for column in texts if column is not tickers]
+    columns = [column for column in columns if column is not tickers and column.name not in unused]
+    if not columns:
+        raise InputError(f"no column holds numbers; found only text in {listing(unused)}.")
+
+    values, percent = read_numbers(columns, decimal, section.prefers_point)
+    if section.missing_codes:
+        values[np.isin(values, section.missing_codes)] = np.nan
+    fields, ticker = [column.name for column in columns], section.ticker
+    filled = ~np.isnan(values).all(axis=0)
+    if not filled.any():
+        raise InputError(f"every value of {listing(fields)} is missing; export the data again.")
+    if tickers:
+        frame, assets = _widen(values, dates, fields, tickers)
+        frame, ticker = frame.dropna(how="all"), assets[0] if len(assets) == 1 else None
+        percent = [flag for flag in percent for _ in assets]
+    else:
+        frame = pd.DataFrame(values.T, dates, fields, copy=False)
+        frame = frame if filled.all() else frame[filled]
+        if frame.index.has_duplicates:
+            _refuse_repeats(frame.index.to_numpy(), frame.index, date_column.lines[filled], None)
+    if unused:
+        message = f"Left out {listing(unused)}: the cells hold text and no numbers."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    frame = frame.sort_index().rename_axis("date")
+    frame.attrs = {"percent": list(frame.columns[percent])} | ({"ticker": ticker} if ticker else {})
+    return frame
