@@ -12,6 +12,7 @@ def describe_conflict(rules: list[Rule]) -> str | None:
     """Name some rules that conflict, none of them spare, and the range that one could reach."""
     if _least(0, rules) != np.inf:
         return None
+    everything = rules
     for rule in reversed(rules):
         others = [other for other in rules if other is not rule]
         if _least(0, others) == np.inf:
@@ -22,10 +23,12 @@ def describe_conflict(rules: list[Rule]) -> str | None:
         return f"No portfolio can meet {blamed.name}; restate it."
     message = f"{blamed.name} conflicts with {', '.join(rule.name for rule in others)}"
     if (measure := blamed.measure) is not None:
-        # The range under only the rules at fault is the one that shows how far to loosen.
+        # Keep the blameless rules too where they can be met, so that the range is truly in reach.
+        rest = [rule for rule in everything if rule is not blamed]
+        others = rest if _least(0, rest) == 0 else others
         least = _least(measure, others)
         most = -_least(-measure, others) if measure.is_affine() else np.inf
-        message += f": under those, {blamed.quantity} {reach(least, most)}"
+        message += f"; given the rest, {blamed.quantity} {reach(least, most)}"
     return f"No portfolio meets all the constraints. {message}. Loosen one of them."
 
 

@@ -73,7 +73,9 @@ def least_variance_earning(
         return mandate.minimise(moments.cov, None, mandate.program.subject_to(floor), near)
     except InputError:
         least, most = _return_range(mandate, moments)
-        if target <= most:
+        if abs(target - most) <= 1e-7 * np.abs(mandate.gains(moments.mean)).max():
+            return most_return(mandate, moments)
+        if target < most:
             raise
         per_year = mandate.predictive.horizons_per_year or 1
         raise InputError(

@@ -10,12 +10,13 @@ import numpy as np
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_choice, require_count
 from bayesfin.portfolio import objectives, scenarios
-from bayesfin.portfolio.mandate import Mandate, Moments, Terms, require_rate
+from bayesfin.portfolio.mandate import Mandate, Moments, Terms
 from bayesfin.portfolio.objectives import Objective
 from bayesfin.portfolio.program import UnboundedError
 from bayesfin.portfolio.results import Frontier, Portfolio
 from bayesfin.predictive import Predictive, checks
 from bayesfin.predictive.linalg import root
+from bayesfin.predictive.rates import require_rate
 from bayesfin.predictive.risk import tail_size
 
 _MOST_POINTS = 10_000

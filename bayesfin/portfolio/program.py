@@ -25,6 +25,8 @@ _CONES = {
 _SETTINGS = {
     "verbose": False,
     "max_threads": 1,
+    # With it, the faer factorisation breaks down near the end of dense linear programs.
+    "dynamic_regularization_enable": False,
     "tol_gap_abs": 1e-13,
     "tol_gap_rel": 1e-12,
     "tol_feas": 1e-11,
@@ -32,9 +34,16 @@ _SETTINGS = {
     "reduced_tol_gap_rel": 1e-8,
     "reduced_tol_feas": 1e-8,
 }
-_ATTEMPTS: tuple[dict[str, float], ...] = (
+_ATTEMPTS: tuple[dict[str, object], ...] = (
     {},
-    {"tol_gap_abs": 1e-8, "tol_gap_rel": 1e-8, "tol_feas": 1e-8, "max_step_fraction": 0.9},
+    {
+        "tol_gap_abs": 1e-8,
+        "tol_gap_rel": 1e-8,
+        "tol_feas": 1e-8,
+        "max_step_fraction": 0.9,
+        "dynamic_regularization_enable": True,
+        "direct_solve_method": "qdldl",
+    },
 )
 _SOLVED = ("Solved", "AlmostSolved")
 _INFEASIBLE = ("PrimalInfeasible", "AlmostPrimalInfeasible")
@@ -218,10 +227,11 @@ class Program:
         entries = rows.row[kept], place[rows.column[kept]], rows.value[kept]
         curved = free[: len(quadratic)]
         triangle = np.triu(quadratic[curved][:, curved])
+        row, column = np.nonzero(triangle)
         problem = (
-            _by_column(*np.nonzero(triangle), triangle[triangle != 0], shape=(count, count)),
+            _by_column(row, column, triangle[row, column], (count, count)),
             linear[free],
-            _by_column(*entries, shape=(len(rows.bound), count)),
+            _by_column(*entries, (len(rows.bound), count)),
             rows.bound,
             [_CONES[kind](size) for kind, size in rows.cones],
         )
@@ -247,7 +257,7 @@ class Program:
 
 
 def _by_column(
-    row: np.ndarray, column: np.ndarray, value: np.ndarray, *, shape: tuple[int, int]
+    row: np.ndarray, column: np.ndarray, value: np.ndarray, shape: tuple[int, int]
 ) -> sparse.csc_array:
     order = np.lexsort((row, column))
     starts = np.searchsorted(column[order], np.arange(shape[1] + 1))

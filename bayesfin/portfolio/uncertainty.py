@@ -11,13 +11,14 @@ from scipy.special import ndtr
 from bayesfin.display import PERCENT, Displayed, Summary
 from bayesfin.errors import DataWarning, InputError
 from bayesfin.labels import require_choice, require_count, require_names
-from bayesfin.portfolio.mandate import Moments, Terms, horizon_rate, require_rate
+from bayesfin.portfolio.mandate import Moments, Terms
 from bayesfin.portfolio.objectives import most_utility
 from bayesfin.portfolio.optimisers import max_utility
 from bayesfin.portfolio.program import TOLERANCE
 from bayesfin.portfolio.results import Frontier, Portfolio
 from bayesfin.predictive import ConditionalMoments, Predictive, checks
 from bayesfin.predictive.distribution import require_predictive
+from bayesfin.predictive.rates import horizon_rate, require_rate
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,8 +27,8 @@ assert_close = partial(np.testing.assert_allclose, rtol=0, atol=1e-5)
         (lambda w: w["a0"] >= w[["a1", "a2"]].sum() + 0.5, lambda w, v: w[0] - w[1] - w[2] - 0.5),
         (lambda w: cp.sum_squares(w) <= 0.15, lambda w, v: 0.15 - w @ w),
         (
-            lambda w: cp.log_sum_exp(5 * w) <= 2.8,
-            lambda w, v: 2.8 - np.log(np.exp(5 * w).sum()),
+            lambda w: cp.log_sum_exp(5 * w) <= 2.75,
+            lambda w, v: 2.75 - np.log(np.exp(5 * w).sum()),
         ),
     ],
 )

@@ -82,10 +82,10 @@ def test_it_is_refused(call, message):
             [pf.GroupLimit([0, 1], lower=0.8), pf.Leverage(2), pf.GroupLimit(2, 0.3, name="gold")],
             {},
             r"GroupLimit\('gold', lower=0.3\) conflicts with budget=1, GroupLimit\(0, 1, "
-            r"lower=0.8\): under those, the group's total is at most 0.2\.",
+            r"lower=0.8\); given the rest, the group's total can range from 0 to 0.2\.",
         ),
         ([pf.Turnover(0.5)], {"current": FIRST, "bounds": (0, 0.6)}, "turnover is at least 0.8"),
-        ([pf.Leverage(0.5)], {}, "with budget=1: under those, gross leverage is at least 1"),
+        ([pf.Leverage(0.5)], {}, "with budget=1; given the rest, gross leverage is at least 1"),
         ([pf.MinReturn(0.2)], {}, "can range from 0.04 to 0.1"),
         (
             [pf.TrackingError(0.01)],
