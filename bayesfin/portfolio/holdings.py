@@ -3,12 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bayesfin.errors import InputError
 from bayesfin.portfolio.constraints import MaxHoldings
 from bayesfin.portfolio.program import TOLERANCE, InfeasibleError, Program, UnboundedError
-from bayesfin.predictive.linalg import root
 
 # SCIP's tolerances are absolute, at 1e-6, and a diversified variance is well under the average.
 _MAGNIFICATION = 1000.0
@@ -32,12 +30,8 @@ def minimise(
         model, x, chosen = _model(program, cap)
         model.addCons(scip.quicksum(chosen) <= cap.count)
         objective = _sum(_MAGNIFICATION * linear, x)
-        # One small square for each row is far easier to bound than one large quadratic.
-        for row in root(quadratic * _MAGNIFICATION / 2) if len(quadratic) else ():
-            term, square = model.addVar(lb=None), model.addVar()
-            model.addCons(term == _sum(row, x))
-            model.addCons(term * term <= square)
-            objective += square
+        if quadratic.any():
+            objective += _squares(model, quadratic * _MAGNIFICATION / 2, x, chosen)
         held = _search(model, objective, chosen, cap)
     free[: program.assets] = held
     return program.minimise_over(free, quadratic, linear)
@@ -72,8 +66,7 @@ def _model(program: Program, cap: MaxHoldings) -> tuple[Any, list, list]:
     model.setParams({"limits/time": cap.seconds, "limits/gap": _GAP, "nlp/disable": True})
     x = [model.addVar(lb=None) for _ in range(program.size)]
     rows = program.rows()
-    shape = len(rows.bound), program.size
-    matrix = sparse.csr_array((rows.value, (rows.row, rows.column)), shape=shape)
+    matrix = rows.matrix(program.size)
     slacks = (
         bound - _sum(matrix.data[a:b], [x[column] for column in matrix.indices[a:b]])
         for bound, a, b in zip(rows.bound.tolist(), matrix.indptr, matrix.indptr[1:], strict=False)
@@ -97,6 +90,30 @@ def _model(program: Program, cap: MaxHoldings) -> tuple[Any, list, list]:
             else:
                 model.addConsIndicator(sign * weight <= 0, switch, activeone=False)
     return model, x, chosen
+
+
+def _squares(model: Any, quadratic: np.ndarray, x: list, chosen: list) -> Any:
+    """Give an expression that is at least x'Qx, in a form that prunes the search well.
+
+    Each asset's own risk is charged as w^2 / switch (the perspective), so that a switch which is
+    only partly on pays for it. The shared risk is a sum of small squares.
+    """
+    own = np.zeros(len(quadratic))
+    if np.linalg.matrix_rank(quadratic, hermitian=True) == len(quadratic):
+        own = 1 / np.diag(np.linalg.inv(quadratic))
+        own *= 0.99 * np.linalg.eigvalsh(quadratic / np.sqrt(np.outer(own, own)))[0]
+    squares = []
+    for variance, weight, switch in zip(own.tolist(), x, chosen, strict=False):
+        if variance > 0:
+            squares.append(model.addVar())
+            model.addCons(variance * weight * weight <= squares[-1] * switch)
+    values, vectors = np.linalg.eigh(quadratic - np.diag(own))
+    for row in (vectors * np.sqrt(values.clip(0))).T[values > 1e-12 * values[-1]]:
+        term = model.addVar(lb=None)
+        squares.append(model.addVar())
+        model.addCons(term == _sum(row, x))
+        model.addCons(term * term <= squares[-1])
+    return _scip().quicksum(squares)
 
 
 def _search(model: Any, objective: Any, chosen: list, cap: MaxHoldings) -> np.ndarray:

@@ -162,6 +162,9 @@ class Mandate:
     ) -> np.ndarray:
         """Minimise over the feasible set, or over a `program` made from it."""
         program = program or self.program
+        if near is None and (self.rules or self.cost is not None):
+            # Limits on trading and tracking keep the optimum among the assets that these hold.
+            near = self.benchmark if self.current is None else self.current
         if self.cap is None:
             return program.minimise(quadratic, linear, near)
         return holdings.minimise(program, quadratic, linear, self.cap)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesfin.errors import InputError
+from bayesfin.portfolio import pivoting
 
 _CONES = {
     "zero": clarabel.ZeroConeT,
@@ -102,6 +103,11 @@ class Rows(NamedTuple):
             np.concatenate([block.bound for block in blocks]),
         )
 
+    def matrix(self, variables: int) -> sparse.csr_array:
+        """Give A."""
+        shape = len(self.bound), variables
+        return sparse.csr_array((self.value, (self.row, self.column)), shape=shape)
+
     def slack(self, x: np.ndarray) -> np.ndarray:
         """Give ``bound - A @ x``."""
         return self.bound - np.bincount(self.row, self.value * x[self.column], len(self.bound))
@@ -158,7 +164,11 @@ class Program:
         slope = np.zeros(self.size)
         if linear is not None:
             slope[: len(linear)] = linear
-        scale = max(np.trace(quadratic) / self.assets, np.abs(slope).max()) or 1.0
+        # The harmonic mean follows the safest assets, as the variance of an optimum does.
+        variances = np.diag(quadratic)[: self.assets]
+        variances = variances[variances > 1e-8 * variances.max(initial=0)]
+        typical = 1 / np.mean(1 / variances) if len(variances) else 0.0
+        scale = max(typical, np.abs(slope).max()) or 1.0
         return quadratic / scale, slope / scale
 
     def minimise(
@@ -174,6 +184,8 @@ class Program:
         help. When none would, the solution is that of the whole problem.
         """
         quadratic, linear = self.unit_objective(quadratic, linear)
+        if self.assets > 2 * _BATCH and (x := self._pivoted(quadratic, linear)) is not None:
+            return x
         optional = (self.lower == 0) & (np.arange(self.size) < self.assets)
         if optional.sum() <= 2 * _BATCH:
             return self.minimise_over(np.ones(self.size, dtype=bool), quadratic, linear)
@@ -216,6 +228,14 @@ class Program:
             f"The solver found no accurate answer ({status}). Loosen constraints that leave "
             "almost no room, and drop assets that are nearly copies of others."
         )
+
+    def _pivoted(self, quadratic: np.ndarray, linear: np.ndarray) -> np.ndarray | None:
+        kinds = {kind for block in self.blocks for kind, size in block.cones if size}
+        if len(quadratic) < self.size or kinds - {"zero"}:
+            return None
+        rows = Rows.stack([*self.blocks, Rows.ceilings(1.0, np.zeros(0))])
+        sums = rows.matrix(self.size).toarray(), rows.bound
+        return pivoting.solve(quadratic, linear, sums, self.lower, self.upper)
 
     def _solve(
         self, free: np.ndarray, quadratic: np.ndarray, linear: np.ndarray

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 from bayesfin.errors import InputError
 from bayesfin.portfolio.mandate import Mandate, Moments
 from bayesfin.portfolio.objectives import least_variance
-from bayesfin.portfolio.program import Program, Rows, UnboundedError
+from bayesfin.portfolio.program import InfeasibleError, Program, Rows, UnboundedError
 from bayesfin.predictive.linalg import root
 from bayesfin.predictive.risk import normal_tail_mean
 
@@ -43,10 +43,11 @@ def least_shortfall(mandate: Mandate, moments: Moments, tail: float) -> np.ndarr
         slope = np.concatenate([np.zeros(size), [1], np.full(included.sum(), 1 / tail)])
         try:
             solution = mandate.minimise(None, slope, program, near=solution)
-        except UnboundedError:
-            if included.all():
+        except InputError as error:
+            # With too few draws, some long-short portfolio gains in nearly all of them.
+            if included.all() or isinstance(error, InfeasibleError) or mandate.cap is not None:
                 raise
-            included[:] = True
+            batch *= 2
             continue
         outcome = losses @ solution[:decisions]
         if (outcome[~included] <= solution[size] + 1e-9).all():
