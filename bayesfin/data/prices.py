@@ -139,7 +139,7 @@ def closing_prices(table: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
     others = [name for name in names if name not in claimed]
     if not groups and (_is_quote_table(bare) or (ticker and _fields(bare) & _CLOSES)):
         groups, others = {ticker or _best_close(table, bare): bare}, []
-    elif _fields(bare) >= {"open", "high", "low"} and len(bare) >= len(names) - 1 and not groups:
+    elif _fields(bare) >= {"open", "high", "low"} and len(bare) == len(names):
         raise InputError(
             f"The table has the quote columns {listing(names)} but no close; name one 'Close'."
         )

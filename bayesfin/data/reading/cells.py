@@ -20,7 +20,7 @@ class Grid:
     prefers_point: bool = False  # whether 1.234 is a fraction when nothing else settles it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """The cells under one name."""
 
@@ -48,6 +48,11 @@ class Section:
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     """Which cells contain `pattern`, in RE2's syntax."""
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """A column as one array; Arrow's own method would copy even a single piece."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def text_table(rows: list[list[str]], width: int) -> pa.Table:

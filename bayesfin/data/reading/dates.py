@@ -54,6 +54,7 @@ _DIGITS = {"%Y%m%d": 8, "%Y%m": 6, "%Y": 4}
 # Digits, unit and origin of Excel's serial numbers and of Unix time.
 _COUNTERS = [(r"\d{5}( 0+)?", "D", "1899-12-30"), (r"\d{9,10}", "s", "unix")]
 _COUNTERS += [(r"\d{12,13}", "ms", "unix")]
+_EDGE = 100  # rows at either end of a file, where titles and footers lie
 _ENGLISH = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _LANGUAGES = "en de de_AT fr es it pt nl sv da nb fi pl cs hu ro tr ru uk el id".split()  # noqa: SIM905
 
@@ -62,21 +63,43 @@ def find_date_column(columns: list[pa.Array]) -> int | None:
     """The place of the dates among the first cells of each column, names included."""
     if not columns or not len(columns[0]):
         return None
-    cells = pa.concat_arrays(columns)
+    has_dates = matches(pa.concat_arrays(columns), ANY_DATE).reshape(len(columns), -1).any(1)
+    if not len(places := np.flatnonzero(has_dates)):
+        return None
+    cells = pa.concat_arrays([columns[place] for place in places])
 
     def found(pattern: str) -> np.ndarray:
-        return matches(cells, pattern).reshape(len(columns), -1)
+        return matches(cells, pattern).reshape(len(places), -1)
 
     filled, dated = found(r"\S"), found(ANY_DATE)
     # A lone date in a column of something else is a name, or a note above the table.
     mostly = 2 * dated.sum(1) >= (filled & (dated.cumsum(1) > 0) & found(r"\d")).sum(1)
-    named = found(DATE_NAME).any(1) & dated.any(1)
+    named = found(DATE_NAME).any(1)
     counts = found(_whole_cell(_IN_DIGITS)).sum(1) + 0.9 * found(_whole_cell(_IN_WORDS)).sum(1)
     years = found(rf"^\s*{_YEAR}\s*$")[0]
-    if years.any() and not filled[0, years.argmax() - 1]:  # under an empty corner cell
+    if (
+        places[0] == 0 and years.any() and not filled[0, years.argmax() - 1]
+    ):  # under an empty corner cell
         counts[0] += years.sum()
     scores = np.where(named, 2 * dated.sum(1), counts * mostly)
-    return int(scores.argmax()) if scores.any() else None
+    return int(places[scores.argmax()]) if scores.any() else None
+
+
+def _iso_dates(cells: pa.Array) -> pa.Array | None:
+    """The quick reading of ISO dates, the usual kind; None if any cell is something else."""
+    with suppress(pa.ArrowInvalid):
+        cells[:1].cast(pa.timestamp("us"))  # a cast that fails is slow, so try one first
+        return cells.cast(pa.timestamp("us"))
+    return None
+
+
+def look_like_dates(cells: pa.Array) -> np.ndarray:
+    """Which cells have the shape of a date, valid or not."""
+    if len(cells) > 3 * _EDGE and (middle := _iso_dates(cells[_EDGE:-_EDGE])) is not None:
+        first, last = matches(cells[:_EDGE], ANY_DATE), matches(cells[-_EDGE:], ANY_DATE)
+        return np.concatenate([first, middle.is_valid(), last])
+    coded = cells.dictionary_encode(null_encoding="encode")
+    return matches(coded.dictionary, ANY_DATE)[coded.indices]
 
 
 def _english_months(words: set[str]) -> dict[str, str]:
@@ -165,9 +188,8 @@ def read_dates(column: Column, dayfirst: bool | None) -> pd.DatetimeIndex:
     """Read every cell under one format. A time is the local time, without its offset."""
     if column.cells.null_count:
         raise column.fault(np.argmax(column.cells.is_null()), "is not a date; fill it in.")
-    with suppress(pa.ArrowInvalid):  # ISO dates, the usual kind, need none of the work below
-        column.cells[:1].cast(pa.timestamp("us"))  # a cast that fails is slow, so try one first
-        return pd.DatetimeIndex(np.asarray(column.cells.cast(pa.timestamp("us"))))
+    if (iso := _iso_dates(column.cells)) is not None:
+        return pd.DatetimeIndex(np.asarray(iso))
     codes, distinct = pd.factorize(pc.utf8_trim_whitespace(column.cells).to_pandas())
     parts = pc.extract_regex(pa.array(distinct), _DAY_AND_TIME)
     dates = _read_days(column, parts.field("day").take(codes).to_pandas(), dayfirst)

@@ -17,25 +17,25 @@ from bayesfin.errors import InputError
 _SEPARATORS = "\t;|,"
 _SAMPLE_CHARACTERS = 500_000
 _SAMPLE_ROWS = 300
-_BLOCK_BYTES = 1 << 24
-# Left to choose among every encoding, the detector takes a few accents for an exotic script.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1250", "cp1251"]
-_ENCODINGS += ["cp932", "gb18030"]
+_BLOCK_BYTES = 1 << 29  # one block, so that each column arrives in one piece
+# A few accents among numbers can't tell one code page from another, so only one is on offer.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 def decode(raw: bytes, encoding: str | None) -> str:
     """Bytes to text."""
-    import charset_normalizer
+    import chardet
 
+    name = (
+        encoding
+        or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+    )
     try:
-        if encoding:
-            return raw.decode(encoding).removeprefix("\ufeff")
-        found = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1).best()
+        return raw.decode(name or "utf-8").removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"encoding={encoding!r} (--encoding) does not fit: {error}.") from None
-    if found is None:
-        raise InputError("this is not text in a usual encoding; give encoding= (--encoding).")
-    return str(found)
+        raise InputError(
+            f"can't be read as text ({error}); give its encoding= (--encoding), such as 'cp1250'."
+        ) from None
 
 
 def _reader(text: str, separator: str, strict: bool = False) -> "csv.Reader":

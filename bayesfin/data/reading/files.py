@@ -1,5 +1,6 @@
 """Opening files, choosing a section, and joining several files on their dates."""
 
+import io
 import os
 import warnings
 from collections import Counter
@@ -158,7 +159,9 @@ def read_table(
     ...     read_table(file)["DAX"].tolist()
     [16903.76]
     """
-    given = list(path) if isinstance(path, list | tuple) or hasattr(path, "__next__") else [path]
+    given = (
+        [path] if isinstance(path, str | io.IOBase) or not isinstance(path, Iterable) else [*path]
+    )
     if not given or not all(isinstance(one, str | os.PathLike) for one in given):
         raise InputError("read_table needs the path of a file, or a list of paths.")
     if decimal is not None:

@@ -1,5 +1,6 @@
 """From a section's cells to a DataFrame, whether the table is wide or long."""
 
+import re
 import warnings
 
 import numpy as np
@@ -20,16 +21,10 @@ MAX_CELLS = 250_000_000
 
 def _is_text(column: Column) -> bool:
     """Whether a column holds words or dates and not one number."""
-    if not pa.types.is_string(column.cells.type):
+    if not pa.types.is_string(column.cells.type) or not (first := column.cells.drop_null()[:20]):
         return False
-    if (
-        (column.cells.drop_null()[:1].to_pylist() or ["0"])[0]
-        .lstrip(" -")
-        .replace(".", "")
-        .isdigit()
-    ):
-        return False  # spares the usual column the work below
-    if are_numbers(column.cells[:20]).any():
+    # Both tests only spare a column of numbers the work below.
+    if re.fullmatch(r" *-?\d+[.,]?\d*", first[0].as_py()) or are_numbers(first).any():
         return False
     cells = blank_missing(column.cells.unique()).drop_null()
     words = matches(cells, r"^[^\d#=]*\pL") & ~matches(cells, r"^[#=]|\d[.,]\d|(?i)^-?inf$")
@@ -73,18 +68,16 @@ def _with_time(dates: Column, columns: list[Column]) -> tuple[Column, list[Colum
 def _ticker_column(columns: list[Column], texts: list[Column], repeats: bool) -> Column | None:
     """The column that says which asset each row of a long table belongs to."""
     named = [column for column in columns if plain(column.name) in TICKER_NAMES]
-    for column in sorted(named, key=lambda column: TICKER_NAMES.index(plain(column.name))) + texts:
-        count, is_text = len(column.cells.unique()), any(column is text for text in texts)
-        recurs = 2 * count <= len(column.cells)
-        if any(column is other for other in named):
-            is_code = (
-                is_text or not matches(column.cells.cast(pa.string()), r"^[\d.,]*[.,]\d+$").any()
-            )
-            if is_code and (
-                (repeats and (recurs or is_text)) or (count == 1 and (is_text or recurs))
-            ):
-                return column
-        elif repeats and recurs and count > 1 and not column.cells.null_count:
+    for column in sorted(named, key=lambda column: TICKER_NAMES.index(plain(column.name))):
+        if repeats and column in texts:
+            return column
+        labels = column.cells.unique().cast(pa.string())
+        # Numbers under a name such as "Stock" are prices, unless they are whole and recur.
+        are_codes = 2 * len(labels) <= len(column.cells) and matches(labels, r"^ *\d+ *$").all()
+        if (repeats or len(labels) == 1) and (are_codes or column in texts):
+            return column
+    for column in texts if repeats else []:
+        if 2 <= len(column.cells.unique()) <= len(column.cells) / 2 and not column.cells.null_count:
             return column
     return None
 
@@ -106,8 +99,10 @@ def _widen(
     values: np.ndarray, dates: pd.DatetimeIndex, fields: list[str], tickers: Column
 ) -> tuple[pd.DataFrame, list[str]]:
     """A long table as a column for each field and ticker, and the tickers."""
-    labels = pc.utf8_trim_whitespace(tickers.cells.cast(pa.string())).fill_null("")
-    owners, names = pd.factorize(labels.to_pandas())
+    coded = tickers.cells.dictionary_encode(null_encoding="encode")
+    labels = pc.utf8_trim_whitespace(coded.dictionary.cast(pa.string())).fill_null("")
+    places, names = pd.factorize(labels.to_pandas())
+    owners = places[coded.indices]
     if "" in names:
         raise tickers.fault((owners == names.get_loc("")).argmax(), "names no asset; fill it in.")
     rows, days = pd.factorize(dates)

@@ -6,10 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from bayesfin.data.reading.cells import Column, Grid, Section, matches
-from bayesfin.data.reading.dates import ANY_DATE, DATE_NAME, find_date_column
+from bayesfin.data.reading.cells import Column, Grid, Section, matches, whole
+from bayesfin.data.reading.dates import DATE_NAME, find_date_column, look_like_dates
 from bayesfin.data.reading.header import Header, Row, read_header
 from bayesfin.errors import DataWarning, InputError
 
@@ -45,7 +44,7 @@ class Block:
             message = f"Left out line {row.line} ({row.text[:40]!r}), which has no date."
             warnings.warn(message, DataWarning, stacklevel=2)
         columns = [
-            Column(name, column.combine_chunks(), lines)
+            Column(name, whole(column), lines)
             for name, column in zip(names, cells.columns, strict=True)
         ]
         # A number means "missing" only where the file says so.
@@ -56,6 +55,8 @@ class Block:
 
 
 def _rows(grid: Grid, places: np.ndarray, date_place: int) -> list[Row]:
+    if not len(places):
+        return []
     columns = [column.to_pylist() for column in grid.cells.take(places).columns]
     rows = []
     for line, row in zip(grid.lines[places], zip(*columns, strict=True), strict=True):
@@ -66,12 +67,12 @@ def _rows(grid: Grid, places: np.ndarray, date_place: int) -> list[Row]:
 
 def _sort_rows(grid: Grid, date_place: int) -> tuple[np.ndarray, dict[int, list[Row]]]:
     """The rows of data, and the other rows by how many rows of data precede them."""
-    labels = grid.cells.column(date_place).combine_chunks()
+    labels = whole(grid.cells.column(date_place))
     has_values = np.zeros(len(labels), bool)
     for place, column in enumerate(grid.cells.columns):
         if place != date_place:
             has_values |= np.asarray(column.is_valid()) if column.null_count else True
-    dated = matches(labels, ANY_DATE)
+    dated = look_like_dates(labels)
     data = dated & has_values
     # Above the header, a date belongs to a title or to the details of the export.
     early = np.flatnonzero(data[: matches(labels[:_SAMPLE_ROWS], DATE_NAME).argmax()])
@@ -97,8 +98,9 @@ def _summaries(rows: list[Row]) -> list[Row]:
 
 def find_blocks(grid: Grid) -> list[Block]:
     """The tables of a grid: runs of dated rows, each under its header."""
-    head = [column.combine_chunks() for column in grid.cells[:_SAMPLE_ROWS].columns]
-    if (date_place := find_date_column([cells.cast(pa.string()) for cells in head])) is None:
+    depth = _SAMPLE_ROWS if grid.cells.num_columns < 300 else _SAMPLE_ROWS // 6
+    head = [whole(column) for column in grid.cells[:depth].columns]
+    if (date_place := find_date_column(head)) is None:
         return []
     data, gaps = _sort_rows(grid, date_place)
     if not len(data):

@@ -18,7 +18,7 @@ _CURRENCY = f"( ?([A-Z]{{0,2}}[{_SYMBOLS}]|{_CODES}) ?)?"
 _AFFIXES = f"{string.ascii_letters}{_SYMBOLS}łč%()+- "
 _SCALES = {"[Kk]": "e3", "M": "e6", "B": "e9", "T": "e12"}
 _GROUPERS = {".": ", '\u2019", ",": ". '\u2019"}
-_SAMPLE_ROWS = 50
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 50, 200
 
 
 def _pattern(decimal: str) -> str:
@@ -108,7 +108,7 @@ def read_numbers(
 ) -> tuple[np.ndarray, list[bool]]:
     """The values, a row for each column, and which columns carry percent signs."""
     texts = [column for column in columns if pa.types.is_string(column.cells.type)]
-    heads = [column.cells[:_SAMPLE_ROWS] for column in texts]
+    heads = [column.cells[:_SAMPLE_ROWS] for column in texts[:_SAMPLE_COLUMNS]]
     sample = _tidy(pa.concat_arrays([pa.array([""]), *heads]))
     faults = {mark: _faults(sample, mark).sum() for mark in decimal or ".,"}
     marks = [mark for mark in faults if faults[mark] == min(faults.values())]
