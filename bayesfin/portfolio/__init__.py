@@ -7,7 +7,6 @@ from bayesfin.portfolio.constraints import (
     MinReturn,
     TrackingError,
     Turnover,
-    Weights,
 )
 from bayesfin.portfolio.mandate import Mandate
 from bayesfin.portfolio.optimisers import (
@@ -32,6 +31,7 @@ from bayesfin.portfolio.uncertainty import (
     probability_of_beating,
     weight_intervals,
 )
+from bayesfin.portfolio.weights import Weights
 
 __all__ = [
     "Frontier",

@@ -10,39 +10,12 @@ import numpy as np
 import pandas as pd
 
 from bayesfin.errors import InputError
-from bayesfin.labels import listing, require_count, require_names
+from bayesfin.labels import listing, require_count
 from bayesfin.predictive.checks import annual_decimal, finite_by_name, number
 from bayesfin.predictive.linalg import root
 
 if TYPE_CHECKING:
     from bayesfin.portfolio.mandate import Mandate
-
-
-class Weights(cp.Variable):
-    """The cvxpy variable that a callable constraint receives. It knows the assets' names.
-
-    Examples
-    --------
-    >>> w = Weights(pd.Index(["bonds", "gold", "stocks"]))
-    >>> rules = [w["gold"] <= w["bonds"] / 2, w.dot({"bonds": 7.0, "gold": 0, "stocks": 0}) <= 3]
-    """
-
-    def __init__(self, assets: pd.Index) -> None:
-        super().__init__(len(assets), name="weights")
-        self.assets = assets
-
-    def __getitem__(self, key: Any) -> cp.Expression:
-        """Pick assets by a name or a list of names that are text; numbers are positions."""
-        names = [key] if isinstance(key, str) else key
-        if isinstance(names, list | pd.Index) and any(isinstance(name, str) for name in names):
-            require_names(pd.Index(names), self.assets, "A constraint", complete=False)
-            places = self.assets.get_indexer(names)
-            key = int(places[0]) if isinstance(key, str) else places
-        return super().__getitem__(key)
-
-    def dot(self, values: object) -> cp.Expression:
-        """Sum the weights times `values`, a Series or dict that is matched by name."""
-        return finite_by_name(values, self.assets, "The argument of dot") @ self
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +51,7 @@ class Constraint(ABC):
         """State the limit for a mandate's assets."""
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class GroupLimit(Constraint):
     """Keep the total weight of some assets within limits.
 
@@ -117,6 +90,8 @@ class GroupLimit(Constraint):
         floor = -np.inf if self.lower is None else number(self.lower, "GroupLimit's lower")
         if self.upper is not None:
             number(self.upper, "GroupLimit's upper", least=floor)
+        if self._members.isin([0, 1]).all():
+            _require_fraction(self.upper or 0, "GroupLimit's upper", most=5)
 
     @property
     def _members(self) -> pd.Series:
@@ -146,7 +121,7 @@ class Leverage(Constraint):
     limit: float
 
     def __post_init__(self) -> None:
-        number(self.limit, "Leverage's limit", above=0)
+        _require_fraction(number(self.limit, "Leverage", above=0), "Leverage", most=100)
 
     def rule(self, mandate: "Mandate") -> Rule:
         gross = cp.norm1(mandate.weights)
@@ -165,7 +140,7 @@ class Turnover(Constraint):
     limit: float
 
     def __post_init__(self) -> None:
-        number(self.limit, "Turnover's limit", least=0)
+        _require_fraction(number(self.limit, "Turnover", least=0), "Turnover", most=10)
 
     def rule(self, mandate: "Mandate") -> Rule:
         if mandate.current is None:
@@ -251,7 +226,13 @@ def rule_from(constraint: object, mandate: "Mandate") -> Rule:
             "or a function of the weights such as lambda w: w['a'] <= w['b']."
         )
     name = f"the constraint {getattr(constraint, '__name__', type(constraint).__name__)}"
-    stated = constraint(mandate.weights)
+    try:
+        stated = constraint(mandate.weights)
+    except IndexError as error:
+        # pandas never hands `series @ w` over, and fails with this.
+        raise InputError(
+            f"{name} failed ({error}); check its positions, and write w @ series, not series @ w."
+        ) from error
     conditions = list(stated) if isinstance(stated, list | tuple) else [stated]
     if not conditions or not all(isinstance(each, cp.Constraint) for each in conditions):
         raise InputError(
@@ -260,7 +241,16 @@ def rule_from(constraint: object, mandate: "Mandate") -> Rule:
     problem = cp.Problem(cp.Minimize(0), conditions)
     if not problem.is_dcp() or problem.is_mixed_integer():
         raise InputError(f"{name} is not convex by cvxpy's rules (DCP); restate it so that it is.")
+    mandate.weights.refuse_positional(constraint, problem.constants(), name)
     return Rule(name, conditions)
+
+
+def _require_fraction(limit: float, what: str, most: float) -> None:
+    if limit >= most:
+        raise InputError(
+            f"{what} is {limit:g} times wealth, which looks like percent; "
+            f"write {limit:g}% as {limit / 100:g}."
+        )
 
 
 def conditions_of(rules: Iterable[Rule]) -> list[cp.Constraint]:

@@ -6,26 +6,23 @@ from typing import Any, NamedTuple, TypedDict
 
 import cvxpy as cp
 import numpy as np
-import pandas as pd
 
 from bayesfin.errors import InputError
-from bayesfin.labels import by_name, listing
-from bayesfin.portfolio import holdings
+from bayesfin.labels import listing
+from bayesfin.portfolio import arguments, holdings
 from bayesfin.portfolio.conflicts import describe_conflict
 from bayesfin.portfolio.constraints import (
     Constraint,
     MaxHoldings,
     Rule,
-    Weights,
     conditions_of,
     rule_from,
 )
 from bayesfin.portfolio.program import TOLERANCE, InfeasibleError, Program, Rows
+from bayesfin.portfolio.weights import Weights
 from bayesfin.predictive import Predictive, checks
 from bayesfin.predictive.distribution import require_predictive
 from bayesfin.predictive.rates import horizon_rate, require_rate
-
-_DUST = 1e-9
 
 
 class Moments(NamedTuple):
@@ -90,17 +87,22 @@ class Mandate:
         self.assets = assets = predictive.assets
         self.moments = Moments(predictive.mean.to_numpy(), predictive.cov.to_numpy())
         self.budget = None if budget is None else checks.number(budget, "budget")
-        self.lower, self.upper = _bounds(bounds, assets, self.budget)
+        self.lower, self.upper = arguments.parse_bounds(bounds, assets, self.budget)
         self.risk_free = horizon_rate(predictive, risk_free)
         if budget is None:
             require_rate(self.risk_free, "budget=None")
-        self.current = None if current is None else _fractions(current, assets, "current")
-        self.benchmark = None if benchmark is None else _fractions(benchmark, assets, "benchmark")
-        self.cost = _cost(cost, assets, self.current)
+        self.current = (
+            None if current is None else arguments.parse_fractions(current, assets, "current")
+        )
+        self.benchmark = (
+            None if benchmark is None else arguments.parse_fractions(benchmark, assets, "benchmark")
+        )
+        self.cost = arguments.parse_cost(cost, assets, self.current)
+        constraints = () if constraints is None else constraints
         parts = list(constraints) if isinstance(constraints, Iterable) else [constraints]
         caps = [part for part in parts if isinstance(part, MaxHoldings)]
         self.cap = min(caps, key=lambda cap: cap.count, default=None)
-        self.rules = [rule_from(part, self) for part in parts if part not in (None, *caps)]
+        self.rules = [rule_from(part, self) for part in parts if not isinstance(part, MaxHoldings)]
 
     @cached_property
     def weights(self) -> Weights:
@@ -127,6 +129,17 @@ class Mandate:
         if self.cost is None:
             return gains
         return np.insert(gains, len(self.assets), -self.cost.max(), axis=-1)
+
+    def centred_gains(self, mean: np.ndarray) -> tuple[np.ndarray, float]:
+        """Split the expected return into `gains` and the part that every portfolio earns.
+
+        Shrunken means can be nearly equal, and a solver would lose their differences in the rest.
+        """
+        if self.budget is None:
+            return self.gains(mean), self.cash_return
+        gains, common = self.gains(mean), mean.min()
+        gains[: len(mean)] = np.where(mean - common > 1e-13 * abs(common), mean - common, 0)
+        return gains, self.budget * common + (1 - self.budget) * self.cash_return
 
     def paid(self, weights: np.ndarray) -> float:
         """Give the cost of trading to `weights`."""
@@ -174,7 +187,7 @@ class Mandate:
         weights = solution[: len(self.assets)]
         for mark in (self.current, 0.0, self.lower, self.upper):
             if mark is not None:
-                weights = np.where(np.abs(weights - mark) < _DUST, mark, weights)
+                weights = np.where(np.abs(weights - mark) < arguments.DUST, mark, weights)
         if broken := self.broken_by(weights):
             raise InputError(
                 f"The solver's weights break {broken}, so they are withheld. Loosen constraints "
@@ -270,68 +283,6 @@ class Mandate:
         gap = cp.Problem(cp.Minimize(distance), rule.conditions).solve(solver=cp.CLARABEL)
         self.weights.value = held
         return gap <= TOLERANCE
-
-
-def _bounds(bounds: Any, assets: pd.Index, budget: float | None) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        if isinstance(bounds, dict | pd.Series):
-            pairs = dict(bounds.items())
-            bounds = (
-                {name: -np.inf if low is None else low for name, (low, _) in pairs.items()},
-                {name: np.inf if high is None else high for name, (_, high) in pairs.items()},
-            )
-        floor, cap = (None, None) if bounds is None else bounds
-    except (TypeError, ValueError):
-        raise InputError(
-            "bounds must be a pair (lower, upper), a dict of such pairs by name, or None."
-        ) from None
-    lower, upper = _side(floor, -np.inf, assets, "lower"), _side(cap, np.inf, assets, "upper")
-    if (crossed := (lower > upper) | np.isposinf(lower) | np.isneginf(upper)).any():
-        raise InputError(f"The lower bound is above the upper for {listing(assets[crossed])}.")
-    if budget is not None and lower.sum() > budget + _DUST:
-        raise InputError(
-            f"The lower bounds sum to {lower.sum():.8g}, over the budget of {budget:g}; "
-            "lower them or raise budget=."
-        )
-    if budget is not None and upper.sum() < budget - _DUST:
-        raise InputError(
-            f"The upper bounds sum to {upper.sum():.8g}, under the budget of {budget:g}; "
-            "raise them or lower budget=."
-        )
-    return lower, upper
-
-
-def _side(limit: Any, default: float, assets: pd.Index, side: str) -> np.ndarray:
-    limit = default if limit is None else limit
-    if isinstance(limit, int | float) and not np.isnan(limit):
-        return np.full(len(assets), float(limit))
-    return by_name(limit, assets, f"The {side} bound")
-
-
-def _fractions(weights: Any, assets: pd.Index, what: str) -> np.ndarray:
-    if np.isscalar(weights) and weights == 0:
-        return np.zeros(len(assets))
-    vector = checks.holdings(weights, assets, what)
-    if vector.sum() > 20 and vector.min() >= 0:
-        raise InputError(
-            f"{what} sums to {vector.sum():g}, which looks like percent or money; "
-            "give fractions of wealth."
-        )
-    return vector
-
-
-def _cost(cost: Any, assets: pd.Index, current: np.ndarray | None) -> np.ndarray | None:
-    rates = None if cost is None else checks.finite_by_name(cost, assets, "cost")
-    if rates is None or not rates.any():
-        return None
-    if (wrong := (rates < 0) | (rates >= 0.5)).any():
-        raise InputError(
-            f"cost is {rates[wrong][0]:g} for {listing(assets[wrong])}; it takes decimals of the "
-            "amount traded, from 0 to under 0.5, with 0.001 for 10 basis points."
-        )
-    if current is None:
-        raise InputError("cost= needs current=, the weights held now (0 for all cash).")
-    return rates
 
 
 def _compile(decisions: cp.Expression, conditions: list[cp.Constraint]) -> tuple[Rows, int]:

@@ -7,6 +7,7 @@ posterior draw of the moments.
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import brentq
 
 from bayesfin.errors import InputError
 from bayesfin.portfolio.conflicts import reach
@@ -21,12 +22,15 @@ _MOST_GROSS = 1e5
 
 def least_variance(mandate: Mandate, moments: Moments) -> np.ndarray:
     """Minimise w'Vw."""
+    # A solver only creeps towards a variance of zero.
+    if not mandate.budget and not mandate.broken_by(cash := np.zeros(len(moments.mean))):
+        return cash
     return mandate.minimise(moments.cov, None)
 
 
 def most_return(mandate: Mandate, moments: Moments) -> np.ndarray:
     """Maximise w'm."""
-    return mandate.minimise(None, -mandate.gains(moments.mean))
+    return mandate.minimise(None, -mandate.centred_gains(moments.mean)[0])
 
 
 def most_utility(mandate: Mandate, moments: Moments, risk_aversion: float) -> np.ndarray:
@@ -68,12 +72,13 @@ def least_variance_earning(
     mandate: Mandate, moments: Moments, target: float, near: np.ndarray | None = None
 ) -> np.ndarray:
     """Minimise the variance for an expected return over the horizon of at least `target`."""
-    floor = Rows.linear("nonnegative", -mandate.gains(moments.mean), mandate.cash_return - target)
+    gains, common = mandate.centred_gains(moments.mean)
+    floor = Rows.linear("nonnegative", -gains, common - target)
     try:
         return mandate.minimise(moments.cov, None, mandate.program.subject_to(floor), near)
     except InputError:
         least, most = _return_range(mandate, moments)
-        if abs(target - most) <= 1e-7 * np.abs(mandate.gains(moments.mean)).max():
+        if abs(target - most) <= 1e-7 * np.abs(gains).max():
             return most_return(mandate, moments)
         if target < most:
             raise
@@ -90,13 +95,17 @@ def most_return_risking(mandate: Mandate, moments: Moments, target: float) -> np
     factor = root(moments.cov) / target
     ceiling = Rows.dense("norm", np.insert(factor, 0, 0, axis=0), np.eye(1, len(factor) + 1)[0])
     program = mandate.program.subject_to(ceiling)
+    gains = mandate.centred_gains(moments.mean)[0]
     try:
-        return mandate.minimise(None, -mandate.gains(moments.mean), program)
+        # Where every portfolio earns the same, the safest is the efficient one.
+        return mandate.minimise(None if gains.any() else moments.cov, -gains, program)
     except InputError:
         safest = least_variance(mandate, moments)
         least = volatility(safest, moments)
-        if target >= least * (1 + 1e-6):
+        if target > least * 1.001:
             raise
+        if target > least:
+            return _just_above_least_risk(mandate, moments, target)
         if target >= least * (1 - 1e-7):
             return safest
         try:
@@ -111,20 +120,38 @@ def most_return_risking(mandate: Mandate, moments: Moments, target: float) -> np
         ) from None
 
 
+def _just_above_least_risk(mandate: Mandate, moments: Moments, target: float) -> np.ndarray:
+    """Find the risk tolerance that gives a volatility, where the cone leaves a solver no room."""
+    gains = mandate.centred_gains(moments.mean)[0]
+    slope = -gains * target**2 / (np.abs(gains).max() or 1.0)
+
+    def solution(tolerance: float) -> np.ndarray:
+        return mandate.minimise(moments.cov, tolerance * slope)
+
+    def overshoot(tolerance: float) -> float:
+        return volatility(solution(tolerance), moments) - target
+
+    most = 1000.0
+    return solution(brentq(overshoot, 0, most, xtol=1e-9) if overshoot(most) > 0 else most)
+
+
 def frontier_weights(
     mandate: Mandate, moments: Moments, points: int, top: float | None
 ) -> np.ndarray:
     """Give efficient weights at even steps of return, from the least variance up to `top`."""
     weights = [mandate.checked(least_variance(mandate, moments))]
-    bottom = mandate.net_return(weights[0], moments.mean)
+    bottom = _expected(mandate, moments, weights[0])
+    spread = np.abs(mandate.centred_gains(moments.mean)[0]).max()
     if top is None:
         try:
             top = _expected(mandate, moments, most_return(mandate, moments))
             # At the very top a single point is feasible, and the solver needs an interior.
-            top -= 1e-10 * np.abs(mandate.gains(moments.mean)).max()
+            top -= 1e-10 * spread
         except UnboundedError:
             best = moments.mean.max()
-            top = best if best > bottom else bottom + np.abs(mandate.gains(moments.mean)).max()
+            top = best if best > bottom else bottom + spread
+        if top - bottom <= 1e-8 * spread or not spread:
+            return np.array(weights * points)
     elif top <= bottom:
         per_year = mandate.predictive.horizons_per_year or 1
         raise InputError(
@@ -172,7 +199,9 @@ def volatility(solution: np.ndarray, moments: Moments) -> float:
 
 
 def _expected(mandate: Mandate, moments: Moments, solution: np.ndarray) -> float:
-    return mandate.net_return(solution[: len(moments.mean)], moments.mean)
+    count = len(moments.mean)
+    gains, common = mandate.centred_gains(moments.mean)
+    return gains[:count] @ solution[:count] + common - mandate.paid(solution[:count])
 
 
 def _return_range(mandate: Mandate, moments: Moments) -> tuple[float, float]:

@@ -43,12 +43,14 @@ _ATTEMPTS: tuple[dict[str, object], ...] = (
         "tol_feas": 1e-8,
         "max_step_fraction": 0.9,
         "dynamic_regularization_enable": True,
+        "static_regularization_constant": 1e-7,
         "direct_solve_method": "qdldl",
     },
 )
 _SOLVED = ("Solved", "AlmostSolved")
 _INFEASIBLE = ("PrimalInfeasible", "AlmostPrimalInfeasible")
 _UNBOUNDED = ("DualInfeasible", "AlmostDualInfeasible")
+_RUNAWAY = 1e8
 _BATCH = 50
 _PRUNING_ROUNDS = 6
 TOLERANCE = 1e-6
@@ -215,9 +217,11 @@ class Program:
     ) -> np.ndarray:
         """Minimise a `unit_objective` with the variables that are not `free` held at zero."""
         status, x, _ = self._solve(free, quadratic, linear)
-        if status in _SOLVED:
+        # An iterate that has run away shows what the solver could not always prove.
+        runaway = status not in _INFEASIBLE and np.abs(x[: self.assets]).max() > _RUNAWAY
+        if status in _SOLVED and not runaway:
             return x
-        if status in _UNBOUNDED:
+        if status in _UNBOUNDED or runaway:
             raise UnboundedError(
                 "The objective improves without end as positions grow; "
                 "limit them with bounds= or Leverage(...)."

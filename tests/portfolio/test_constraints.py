@@ -107,6 +107,25 @@ def test_a_floor_on_return_is_a_target(normal):
     assert floored.expected_return == pytest.approx(0.07)
 
 
+def test_a_series_in_a_callable_is_never_taken_by_position(normal):
+    p = normal()
+    caps = pd.Series(np.linspace(0.05, 0.3, 8), p.assets)[::-1]
+    capped = pf.min_variance(p, bounds=(0, caps)).weights
+    for rule in (
+        lambda w: w <= caps,
+        lambda w: caps >= w,
+        lambda w: caps - w >= 0,
+        lambda w: cp.abs(w) <= w.align(caps),
+    ):
+        assert_close(pf.min_variance(p, constraints=[rule]).weights, capped)
+    floored = pf.min_variance(p, constraints=[lambda w: w @ caps >= 0.28])
+    assert floored.weights @ caps == pytest.approx(0.28)
+    with pytest.raises(InputError, match="write w @ series"):
+        pf.min_variance(p, constraints=[lambda w: caps @ w >= 0.28])
+    with pytest.raises(InputError, match=r"write w.align\(caps\)"):
+        pf.min_variance(p, constraints=[lambda w: cp.abs(w) <= caps])
+
+
 def test_a_callable_may_have_variables_of_its_own(normal):
     def capped(w):
         ceiling = cp.Variable(nonneg=True)

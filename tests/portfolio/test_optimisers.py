@@ -71,6 +71,57 @@ def test_closed_forms_with_cash(normal, per_year):
     assert figures == pytest.approx((0.03 + 0.1 * sharpe, 0.1, sharpe, 1 - best.weights.sum()))
 
 
+@pytest.mark.parametrize("seed", [39, 69, 99])
+def test_a_target_just_above_the_least_risk(normal, seed):
+    p = normal(5, 1, seed)
+    m, v = annual(p)
+    safest, tilt = two_funds(m, v)
+    expected = safest + tilt / 1000
+    assert_weights(pf.target_risk(p, np.sqrt(expected @ v @ expected), bounds=None), expected)
+
+
+def test_targets_at_the_very_ends_are_in_reach(normal):
+    p = normal()
+    safest = pf.min_variance(p)
+    assert_weights(pf.target_risk(p, safest.volatility), safest.weights, tolerance=1e-4)
+    assert_weights(pf.target_return(p, p.mean.max() * 12), p.mean == p.mean.max())
+
+
+def test_an_asset_like_cash_does_not_spoil_the_scale():
+    variances = np.array([0.0004, 0.0005, 0.2, 0.3]) ** 2
+    best = pf.min_variance(Predictive.from_moments(np.zeros(4), np.diag(variances)))
+    assert_weights(best, 1 / variances / (1 / variances).sum(), tolerance=1e-7)
+
+
+@pytest.mark.parametrize("bounds", [(0, 0.02), (-0.01, 0.05), (0.003, 1)])
+def test_many_bounded_assets_against_bounded_least_squares(normal, bounds):
+    p = normal(200, 1, excess=True)
+    m, v = annual(p)
+    factor = np.linalg.cholesky(3 * v)
+    expected = optimize.lsq_linear(factor.T, np.linalg.solve(factor, m), bounds, "bvls", tol=1e-14)
+    assert_weights(pf.max_utility(p, 3, bounds=bounds, budget=None), expected.x)
+
+
+@pytest.mark.parametrize("kept", [1e-3, 1e-7])
+def test_means_shrunk_almost_together_give_the_same_frontier(normal, kept):
+    p = normal()
+    shrunk = p.replace(mean=0.01 + kept * p.mean)
+    assert_weights(pf.frontier(shrunk, 6), pf.frontier(p, 6).weights)
+    assert_weights(pf.target_risk(shrunk, 0.16), pf.target_risk(p, 0.16).weights)
+
+
+def test_with_equal_means_only_the_safest_portfolio_is_efficient(normal):
+    p = normal()
+    p = p.replace(mean=p.mean * 0 + 0.01)
+    for best in (pf.target_risk(p, 0.3), *pf.frontier(p, 3)):
+        assert_weights(best, pf.min_variance(p).weights)
+
+
+def test_a_frontier_with_cash_starts_from_cash(normal):
+    start = pf.frontier(normal(), 3, budget=None, risk_free=0.02)[0]
+    assert (start.cash, start.volatility, start.sharpe_ratio) == (1, 0, None)
+
+
 def test_the_rate_comes_off_once(normal):
     total = normal()
     excess = total.replace(mean=total.mean - 0.04 / 12, excess=True)
