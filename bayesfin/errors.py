@@ -1,5 +1,8 @@
 """The errors and warnings that bayesfin raises."""
 
+import warnings
+from pathlib import Path
+
 
 class InputError(ValueError):
     """Input that cannot be answered. The message names the cause and the remedy."""
@@ -15,3 +18,8 @@ class ConvergenceWarning(UserWarning):
 
 class DataWarning(UserWarning):
     """Part of the data was left out or adjusted, in the way that the message says."""
+
+
+def report(message: str, category: type[Warning] = DataWarning) -> None:
+    """Warn, pointing at the user's own line."""
+    warnings.warn(message, category, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parent),))

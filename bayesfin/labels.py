@@ -80,3 +80,13 @@ def require_count(value: object, what: str, least: int = 1, most: int | None = N
         raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
     if most is not None and value > most:
         raise InputError(f"{what} is {value:,}, past the limit of {most:,}; use less.")
+
+
+def seeded(random_seed: object) -> np.random.Generator:
+    """Turn a `random_seed` argument into a generator."""
+    try:
+        return np.random.default_rng(random_seed)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"random_seed must be a whole number from 0 or a NumPy Generator, not {random_seed!r}."
+        ) from None

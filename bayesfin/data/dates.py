@@ -1,0 +1,125 @@
+"""The frequency of a series, and the matching of several series by date."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from bayesfin.data.tables import has_dates
+from bayesfin.errors import InputError, report
+from bayesfin.labels import when
+
+
+@dataclass(frozen=True)
+class Frequency:
+    """How often a series is observed. Dates within one `period` count as the same date."""
+
+    name: str
+    per_year: float
+    period: str | None
+
+
+# The range of the usual step in days, for each frequency slower than daily.
+_CALENDAR = {
+    (6, 8): Frequency("weekly", 52, "W"),
+    (13, 15): Frequency("fortnightly", 26, "W"),
+    (27, 33): Frequency("monthly", 12, "M"),
+    (88, 94): Frequency("quarterly", 4, "Q"),
+    (179, 186): Frequency("half-yearly", 2, "M"),
+    (362, 368): Frequency("annual", 1, "Y"),
+}
+_TRADING_DAYS = {5: 252, 6: 305, 7: 365}
+_WEEK = 7
+
+
+def frequency(index: pd.Index) -> Frequency | None:
+    """Read the frequency off the spacing of ascending dates; None where it has no one spacing."""
+    if not isinstance(index, pd.DatetimeIndex) or len(index) < 2:
+        return None
+    steps = np.diff(index.to_numpy()) / np.timedelta64(1, "D")
+    step = float(np.quantile(steps, 0.5, method="lower"))
+    if np.mean(steps > max(2.5 * step, 6)) > 0.1:
+        return None
+    if step < 0.9:
+        bars = float(np.median(index.normalize().value_counts()))
+        return Frequency(f"{step * 1440:.4g}-minute", bars * _days_per_year(index), None)
+    if step < 1.1:
+        return Frequency("daily", _days_per_year(index), "D")
+    return next((f for (low, high), f in _CALENDAR.items() if low <= step <= high), None)
+
+
+def resolve_periods_per_year(index: pd.Index, stated: float | None) -> float | None:
+    """Take the stated periods per year, unless the dates contradict it; else those of the dates."""
+    found = frequency(index)
+    if stated is None:
+        return found and found.per_year
+    if isinstance(stated, bool) or not isinstance(stated, Real) or not 0 < stated < np.inf:
+        raise InputError(f"periods_per_year must be a positive number, not {stated!r}.")
+    if found and found.period and not 0.6 < stated / found.per_year < 1 / 0.6:
+        raise InputError(
+            f"periods_per_year={stated:g} contradicts the dates, which are {found.name} "
+            f"({found.per_year:g} a year); leave it out."
+        )
+    return float(stated)
+
+
+def on_dates_of(main: pd.DataFrame, other: pd.DataFrame, names: tuple[str, str]) -> pd.DataFrame:
+    """Give `other` the rows of `main`, matched by day, week or month; NaN where it has none."""
+    if has_dates(main) != has_dates(other):
+        dated, bare = names if has_dates(main) else names[::-1]
+        raise InputError(
+            f"{dated} has dates and {bare} has none; give both the same kind of index."
+        )
+    if not has_dates(main):
+        positions = all(t.index.equals(pd.RangeIndex(len(t))) for t in (main, other))
+        if positions and len(main) != len(other):
+            raise InputError(
+                f"{names[0]} has {len(main)} rows and {names[1]} has {len(other)}, with no dates "
+                "to match them by; give both dates, or the same length."
+            )
+        return other.reindex(main.index)
+    ours, theirs = frequency(main.index), frequency(other.index)
+    if ours and theirs and ours.name != theirs.name:
+        raise InputError(
+            f"{names[0]} is {ours.name} and {names[1]} is {theirs.name}; "
+            "resample one so that both have the same frequency."
+        )
+    known = ours or theirs
+    keys, other_keys = main.index, other.index
+    if known and known.period:
+        periods = keys.to_period(known.period), other_keys.to_period(known.period)
+        if periods[0].is_unique and periods[1].is_unique:
+            keys, other_keys = periods
+    return other.set_axis(other_keys).reindex(keys).set_axis(main.index)
+
+
+def align(tables: dict[str, pd.DataFrame]) -> list[pd.DataFrame]:
+    """Cut tables to the span that all cover, on the dates of the first; report a cut of the first.
+
+    Gaps inside the span stay, as NaN.
+    """
+    (first, main), *others = tables.items()
+    aligned = [main, *(on_dates_of(main, table, (first, name)) for name, table in others)]
+    present = [main.notna().any(axis=1), *(table.notna().all(axis=1) for table in aligned[1:])]
+    common = np.flatnonzero(np.logical_and.reduce(present))
+    if not len(common):
+        spans = "; ".join(f"{name}: {span(table.index)}" for name, table in tables.items())
+        raise InputError(f"The series have no date in common ({spans}).")
+    aligned = [table.iloc[common[0] : common[-1] + 1] for table in aligned]
+    if len(aligned[0]) < len(main):
+        report(
+            f"{' and '.join(tables)} overlap only in part; using {span(aligned[0].index)} "
+            f"({len(aligned[0])} of {len(main)} dates)."
+        )
+    return aligned
+
+
+def span(index: pd.Index) -> str:
+    """Spell the first and last date."""
+    return f"{when(index[0])} to {when(index[-1])}"
+
+
+def _days_per_year(index: pd.DatetimeIndex) -> int:
+    counts = np.bincount(index.dayofweek, minlength=_WEEK)
+    return _TRADING_DAYS[max(5, int(np.sum(counts > 0.4 * counts.max())))]

@@ -1,0 +1,78 @@
+"""Telling returns from what is often passed in their place: percent, prices and gross returns."""
+
+import numpy as np
+import pandas as pd
+
+from bayesfin.data.tables import refuse_cells
+from bayesfin.errors import InputError
+from bayesfin.labels import listing
+
+_MISSING_CODES = (-99.99, -999.0, -9999.0)
+_MEDIAN_TO_SD = 1.4826
+# Typical moves beyond these are not decimal returns. Medians are used, so a crash can't trip them.
+_MOST_ANNUAL_SD = 2.5
+_MOST_SD = 0.75
+_MOST_SD_AT_UNKNOWN_FREQUENCY = 0.35
+_MOST_STEADY_ANNUAL_GAIN = 1.0
+_MOST_STEADY_GAIN = 0.25
+
+_REMEDIES = {
+    "prices": "convert them with bayesfin.to_returns (--prices on the command line)",
+    "gross returns": "subtract 1",
+    "percent": 'pass unit="percent", or unit="decimal" if they really are that large',
+}
+
+
+def require_returns(
+    table: pd.DataFrame, what: str, *, kind: str, unit: str | None, per_year: float | None
+) -> None:
+    """Refuse values that can't be returns of this kind, unit and frequency."""
+    refuse_cells(
+        table.isin(_MISSING_CODES) | np.isclose(table, -0.9999, rtol=0, atol=1e-12) & (not unit),
+        what,
+        "holds a code for a missing value, such as -99.99,",
+        "replace it with NaN",
+    )
+    decimal = table / 100 if unit == "percent" else table
+    looks = pd.Series(
+        [_looks_like(column, per_year, stated=unit is not None) for column in decimal.to_numpy().T],
+        index=table.columns,
+    ).dropna()
+    if len(looks):
+        look = looks.iloc[0]
+        columns, remedy = looks.index[looks == look], _REMEDIES[look]
+        if look == "percent" and len(columns) < table.shape[1]:
+            remedy = f"the other columns look like decimals. Put all in one unit: {remedy}"
+        raise InputError(f"{what}: {listing(columns)} looks like {look}, not returns; {remedy}.")
+    if kind == "simple":
+        hint = "" if unit else ', or pass unit="percent" if these are percent'
+        refuse_cells(
+            decimal <= -1, what, "loses 100% or more", f"correct it or set it to NaN{hint}"
+        )
+
+
+def _looks_like(column: np.ndarray, per_year: float | None, *, stated: bool) -> str | None:
+    values = column[~np.isnan(column)]
+    if not len(values):
+        return None
+    level = np.median(values)
+    steady_gain = min(_MOST_STEADY_GAIN, _MOST_STEADY_ANNUAL_GAIN / (per_year or 1))
+    if len(values) >= 8 and np.mean(values > 0) > 0.98 and level > steady_gain:
+        wanders = np.mean(np.diff(values) ** 2) < 0.6 * np.var(values)
+        if wanders:
+            return "prices"
+        if abs(level - 1) < 0.15:
+            return "gross returns"
+        if not stated:
+            return "percent" if level < 5 else "prices"
+    moves = np.abs(values[values != 0])  # stale prices would hide the size of the real moves
+    most = min(_MOST_SD, _MOST_ANNUAL_SD / per_year**0.5) if per_year else None
+    most = most or _MOST_SD_AT_UNKNOWN_FREQUENCY
+    if not stated and len(moves) and _MEDIAN_TO_SD * np.median(moves) > most * _slack(len(moves)):
+        return "percent"
+    return None
+
+
+def _slack(count: int) -> float:
+    """A handful of returns may all be a crash, so they must be larger to be refused."""
+    return 1 + 8 / count

@@ -1,0 +1,1 @@
+"""Sampling, verdicts, forecasts and stored fits."""

@@ -1,0 +1,125 @@
+"""The verdict on a fit: whether its draws can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from bayesfin.display import Displayed, Summary
+from bayesfin.inference.trace import group, read_spec
+from bayesfin.kernels.mixing import mixing
+
+MOST_R_HAT = 1.01
+FAILED_R_HAT = 1.1
+LEAST_ESS_PER_CHAIN = 100
+MOST_DIVERGENT_SHARE = 0.001
+_MOST_SATURATED_SHARE = 0.1
+_LEAST_DRAWS = 8
+_FEW_ENTRIES = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Displayed):
+    """The worst of each diagnostic over all variables, and what they come to.
+
+    Attributes
+    ----------
+    status : {"good", "poor", "failed"}
+    r_hat, ess_bulk, ess_tail : float
+    divergences : int
+    problems : list of str
+        Each cause, with its remedy.
+    retried : bool
+        Whether these draws come from a second, more careful run.
+    """
+
+    status: str
+    r_hat: float
+    ess_bulk: float
+    ess_tail: float
+    divergences: int
+    problems: list[str]
+    retried: bool = False
+
+    def _summary(self) -> Summary:
+        facts = {
+            "largest R-hat": self.r_hat,
+            "least bulk ESS": self.ess_bulk,
+            "least tail ESS": self.ess_tail,
+            "divergences": self.divergences,
+        }
+        facts |= {f"problem {i}": problem for i, problem in enumerate(self.problems, 1)}
+        title = f"Convergence: {self.status}" + (", after a retry" if self.retried else "")
+        return Summary(title, facts, formats={"largest R-hat": ".3f"}, default_format=",.0f")
+
+
+def verdict(idata: xr.DataTree) -> Verdict:
+    """Give the verdict stored with a fit, or judge a trace from `pm.sample`.
+
+    A fit is good with R-hat at most 1.01, 100 effective draws for each chain in the bulk and the
+    tails, and at most 0.1% divergences. It has failed with R-hat over 1.1. Past 100 values in a
+    draw, the limit on R-hat grows with the logarithm of their number: 1.02 for 10,000.
+
+    Parameters
+    ----------
+    idata : DataTree
+
+    Returns
+    -------
+    Verdict
+
+    Examples
+    --------
+    >>> bf.verdict(bf.fit(bf.models.garch(bf.datasets.sp500()), random_seed=1)).status
+    'good'
+    """
+    stored = (read_spec(idata) or {}).get("verdict")
+    return Verdict(**stored) if stored else judge(idata)
+
+
+def judge(idata: xr.DataTree) -> Verdict:
+    """Work the verdict out from the draws."""
+    posterior, stats = group(idata, "posterior"), group(idata, "sample_stats", required=False)
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    rows = {str(name): _worst(variable.to_numpy()) for name, variable in posterior.items()}
+    slowest = max(rows, key=lambda name: rows[name][0])
+    scarcest = min(rows, key=lambda name: min(rows[name][1:]))
+    r_hat, (_, bulk, tail) = rows[slowest][0], np.min(list(rows.values()), axis=0)
+    divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
+
+    problems = []
+    entries = sum(variable.size for variable in posterior.values()) / (chains * draws)
+    # The largest of thousands of R-hats passes 1.01 by chance alone.
+    if r_hat - 1 > (MOST_R_HAT - 1) * max(1, np.log(entries) / np.log(_FEW_ENTRIES)):
+        problems.append(
+            f"chains disagree on {slowest!r} (R-hat {r_hat:.3f}): raise tune= and draws=, or "
+            "give it a tighter prior if the data say little about it"
+        )
+    if min(bulk, tail) < LEAST_ESS_PER_CHAIN * chains:
+        problems.append(
+            f"{scarcest!r} has only {min(bulk, tail):.0f} effective draws: raise draws="
+        )
+    if divergences > MOST_DIVERGENT_SHARE * chains * draws:
+        problems.append(
+            f"{divergences} of {chains * draws} draws diverged: raise target_accept=, and check "
+            "for outliers and for priors or fixed values that conflict with the data"
+        )
+    saturated = float(stats["maxdepth_reached"].mean()) if "maxdepth_reached" in stats else 0
+    if problems and saturated > _MOST_SATURATED_SHARE:
+        problems.append(f"{saturated:.0%} of draws hit the tree depth limit: raise maxdepth=")
+    status = "failed" if r_hat > FAILED_R_HAT else "poor" if problems else "good"
+    return Verdict(status, float(r_hat), float(bulk), float(tail), divergences, problems)
+
+
+def _worst(values: np.ndarray) -> tuple[float, float, float]:
+    """Give the worst R-hat, bulk ESS and tail ESS among a variable's entries that vary."""
+    if values.ndim == 4 and np.array_equal(values[0, :2], values[0, :2].mT):
+        values = values[(..., *np.tril_indices(values.shape[-1]))]
+    entries = values.reshape(*values.shape[:2], -1)
+    if not np.isfinite(entries).all() or entries.shape[1] < _LEAST_DRAWS:
+        return np.inf, 0.0, 0.0
+    varies = entries.max(axis=(0, 1)) > entries.min(axis=(0, 1))
+    if not varies.any():
+        return 1.0, np.inf, np.inf
+    results = mixing((entries if varies.all() else entries[..., varies]).astype(float, copy=False))
+    return results[:, 0].max(), results[:, 1].min(), results[:, 2].min()

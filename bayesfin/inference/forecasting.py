@@ -1,0 +1,151 @@
+"""From a fit to the predictive distribution of returns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayesfin import limits
+from bayesfin.data.tables import has_dates
+from bayesfin.errors import InputError, report
+from bayesfin.inference.compounding import horizon_moments
+from bayesfin.inference.updating import coming_regressors, trusted, with_new_data
+from bayesfin.labels import require_count, seeded
+from bayesfin.models.fitted import Ahead, Fitted
+from bayesfin.predictive import Predictive
+
+# Enough for a 99% VaR steady to about 1% for one asset; optimisers over many assets need fewer.
+_DRAWS_OF_ONE_ASSET = 100_000
+_DRAWS_OF_SEVERAL = 20_000
+_LEAST_DEFAULT_DRAWS = 4_000
+_DEFAULT_PATH_NUMBERS = 20_000_000
+_COPIES_OF_PATHS = 5
+_MOST_RUINED_SHARE = 0.001
+
+
+def forecast(
+    idata: xr.DataTree,
+    horizon: int = 1,
+    *,
+    draws: int | None = None,
+    new_data: Any = None,
+    exog: Any = None,
+    risk_free: pd.Series | None = None,
+    parameter_uncertainty: bool = True,
+    model: pm.Model | None = None,
+    name: str | None = None,
+    force: bool = False,
+    random_seed: int | np.random.Generator | None = None,
+) -> Predictive:
+    """Give the distribution of returns over the coming periods.
+
+    One posterior draw holds for the whole of each path.
+
+    Parameters
+    ----------
+    idata : DataTree
+        From `fit` or `load`, or from `pm.sample` with `model=`.
+    horizon : int
+        Periods ahead.
+    draws : int, optional
+        Paths to simulate, which may exceed the posterior's draws. The default is 100,000 for one
+        asset and 20,000 for several, and fewer where those would hold over 20 million returns.
+    new_data : Series or DataFrame, optional
+        Later returns, in the fit's unit, to filter through the posterior with no refit.
+    exog : DataFrame, Series or dict, optional
+        Regressors for the dates of `new_data`, then for each coming period. A dict or a Series
+        by name holds for every coming period.
+    risk_free : Series, optional
+        The rate on the dates of `new_data`, where the fit was given a Series.
+    parameter_uncertainty : bool
+        False plugs in the posterior mean.
+    model : pymc.Model, optional
+        The model of a trace from `pm.sample`.
+    name : str, optional
+        Which part to forecast, where factories were called with `name=`.
+    force : bool
+        Forecast even from a failed fit (R-hat over 1.1).
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    Predictive
+        In decimal simple returns over the whole horizon, whatever went in.
+
+    Examples
+    --------
+    >>> idata = bf.fit(bf.models.garch(bf.datasets.sp500()), random_seed=1)
+    >>> round(bf.forecast(idata, horizon=10, random_seed=1).value_at_risk(0.99), 1)
+    0.2
+    """
+    fit = trusted(idata, model, name, force)
+    if fit.response in fit.tables:
+        fit.convention.require_returns(fit.returns, f"To be forecast, {fit.response}")
+    fit = with_new_data(fit, new_data, exog, risk_free)
+    if not parameter_uncertainty:
+        fit = fit.at_mean()
+    return predictive_of(fit, horizon, draws, exog, seeded(random_seed))
+
+
+def predictive_of(
+    fit: Fitted, horizon: int, draws: int | None, exog: Any, rng: np.random.Generator
+) -> Predictive:
+    """Simulate a fit forward, and compound the result."""
+    simulate, assets = fit.family.ability("simulate"), fit.assets
+    require_count(horizon, "horizon", most=limits.HORIZON)
+    draws = _default_draws(horizon, len(assets)) if draws is None else draws
+    require_count(draws, "draws", least=2, most=limits.DRAWS)
+    repeats = -(-draws // fit.size)
+    limits.require_memory(
+        _COPIES_OF_PATHS * repeats * fit.size * horizon * len(assets),
+        f"Simulating {draws:,} paths of {horizon:,} periods for {len(assets):,} assets",
+        "ask for fewer draws or a shorter horizon",
+    )
+    simulation = simulate(fit, Ahead(horizon, repeats, rng, coming_regressors(fit, exog, horizon)))
+    paths = simulation.paths.reshape(-1, horizon, len(assets))
+    if len(paths) > draws:
+        paths = paths[np.linspace(0, len(paths) - 1, draws).round().astype(int)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        paths = _floored(fit.convention.to_simple(paths))
+        totals = paths[:, 0] if horizon == 1 else np.prod(1 + paths, axis=1) - 1
+        mean, cov, conditional = horizon_moments(simulation, fit.convention, horizon)
+    if not (np.isfinite(totals).all() and np.isfinite(cov).all()):
+        raise InputError(f"The model explodes within {horizon} periods; use a shorter horizon.")
+    dates = [table.index[-1] for table in fit.tables.values() if has_dates(table)]
+    return Predictive(
+        mean=pd.Series(mean, assets),
+        cov=pd.DataFrame(cov, assets, assets),
+        draws=pd.DataFrame(totals, columns=assets),
+        paths=xr.DataArray(
+            paths,
+            dims=("draw", "step", "asset"),
+            coords={"step": np.arange(1, horizon + 1), "asset": assets.to_numpy()},
+        ),
+        horizon=horizon,
+        periods_per_year=fit.convention.periods_per_year,
+        as_of=max(dates, default=None),
+        excess=fit.convention.excess,
+        conditional=conditional,
+    )
+
+
+def _default_draws(horizon: int, assets: int) -> int:
+    wanted = _DRAWS_OF_ONE_ASSET if assets == 1 else _DRAWS_OF_SEVERAL
+    return max(_LEAST_DEFAULT_DRAWS, min(wanted, _DEFAULT_PATH_NUMBERS // (horizon * assets)))
+
+
+def _floored(paths: np.ndarray) -> np.ndarray:
+    """Stop a path that loses everything: its return is -1, and 0 from then on."""
+    if not (paths <= -1).any():
+        return paths
+    ruined = np.logical_or.accumulate(paths <= -1, axis=1)
+    if (share := ruined[:, -1].mean(axis=0).max()) > _MOST_RUINED_SHARE:
+        report(
+            f"{share:.1%} of an asset's simulated paths lose 100% and were floored there; "
+            'log returns (kind="log") suit such large moves better.'
+        )
+    paths = np.maximum(paths, -1)
+    paths[:, 1:][ruined[:, :-1]] = 0
+    return paths

@@ -1,0 +1,184 @@
+"""Machine code for a graph, behind the C signatures that nutpie calls, cached on disk.
+
+The cache key is the graph's fingerprint before any rewrite, so a warm start skips
+differentiating, rewriting and compiling alike. Each array reaches the code as an address and a
+shape in one table of integers, so the code does not depend on any length.
+"""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from itertools import batched
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from numba import types
+from nutpie.compile_pymc import address_as_void_pointer
+from pymc.pytensorf import compile as compile_graph
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.link.numba.cache import compile_numba_function_src
+
+from bayesfin.inference.program import Graph
+from bayesfin.kernels.graphs import fingerprint
+from bayesfin.kernels.op import compiled, source_version
+
+_LONGEST_TUPLE = 30  # Python builds a longer one in a way that Numba can't compile
+_DOUBLES = types.CPointer(types.double)
+# nutpie takes a positive code as a point to reject, and a negative one as the end of the run.
+_DENSITY = """
+def density(size, point, out, logp, table):
+{unpack}
+    try:
+        results = graph(*({arguments}))
+    except Exception:
+        return 1
+    logp[0] = results[0].item()
+    end = 0
+{write}
+    return 0 if np.isfinite(logp[0]) and all_finite(carray(out, end)) else 3
+"""
+_RECORD = """
+def record(size, stored, point, out, table):
+{unpack}
+    try:
+        results = graph(*({arguments}))
+    except Exception:
+        return -2
+    end = 0
+{write}
+    return 0
+"""
+
+_loaded: dict[tuple[Any, ...], Any] = {}
+_compiling = threading.Lock()  # PyTensor's settings are global
+
+
+@dataclass(frozen=True)
+class Native:
+    """The compiled log density and record of a program, with the table that both read."""
+
+    density: Any
+    record: Any
+    table: np.ndarray
+    data: list[np.ndarray]  # kept alive, as the table holds their addresses
+
+
+def load_native(density: Graph, record: Graph, shapes: list[tuple[int, ...]]) -> Native:
+    """Find or compile the code of both graphs, for parameters of these shapes."""
+    offsets = np.cumsum([0, *map(np.prod, shapes)]).astype(int)[:-1]
+    data = density.data + record.data
+    rows = [(offset, *shape) for offset, shape in zip(offsets, shapes, strict=True)]
+    rows += [(array.ctypes.data, *array.shape) for array in data]
+    table = np.array([entry for row in rows for entry in row], dtype=np.int64)
+    with _compiling:
+        return Native(
+            _function(density, _DENSITY, skip=0),
+            _function(record, _RECORD, skip=sum(1 + array.ndim for array in density.data)),
+            table,
+            data,
+        )
+
+
+def _function(graph: Graph, template: str, skip: int) -> Any:
+    arguments = graph.parameters + graph.inputs
+    mark = fingerprint(graph.outputs, {v: f"{i} {v.type!r}" for i, v in enumerate(arguments)})
+    source = _source(graph, template, skip)
+    key = mark.digest, source, mark.opaque
+    if key not in _loaded:
+        _loaded[key] = _compile(graph, template, source, None if mark.opaque else mark.digest)
+    return _loaded[key]
+
+
+def _source(graph: Graph, template: str, skip: int) -> str:
+    lines, entry = [], 0
+    for position, variable in enumerate(graph.parameters + graph.inputs):
+        is_parameter = position < len(graph.parameters)
+        entry += skip * (position == len(graph.parameters))
+        shape = "".join(f"rows[{entry + 1 + axis}], " for axis in range(variable.ndim))
+        address = f"base + 8 * rows[{entry}]" if is_parameter else f"rows[{entry}]"
+        dtype = "bool_" if variable.dtype == "bool" else variable.dtype
+        lines.append(f"x{position} = carray(pointer({address}), ({shape}), np.{dtype})")
+        entry += 1 + variable.ndim
+    head = [
+        f"rows = carray(table, {entry}, np.int64)",
+        "base = np.int64(carray(point, 1).ctypes.data)",
+    ]
+    written = (
+        range(1, 1 + len(graph.parameters)) if template is _DENSITY else range(len(graph.outputs))
+    )
+    groups = batched(range(len(lines)), _LONGEST_TUPLE)
+    return template.format(
+        unpack="\n".join(f"    {line}" for line in head + lines),
+        arguments=" + ".join(f"({''.join(f'x{i}, ' for i in group)})" for group in groups),
+        write="\n".join(f"    end = write(results[{i}], out, end)" for i in written),
+    )
+
+
+def _compile(graph: Graph, template: str, source: str, digest: str | None) -> Any:
+    is_density = template is _DENSITY
+    sizes, pointers = (1, 3) if is_density else (2, 2)
+    signature = types.int64(*[types.uint64] * sizes, *[_DOUBLES] * pointers, types.voidptr)
+    scope = {
+        "__name__": __name__,
+        "np": np,
+        "carray": numba.carray,
+        "pointer": address_as_void_pointer,
+        "write": _write,
+        "all_finite": _all_finite,
+    }
+    key = digest and _cache_key(digest, source)
+    entry = compile_numba_function_src(
+        source, "density" if is_density else "record", scope, cache_key=key
+    )
+    if key:
+        try:
+            return numba.cfunc(signature, cache=True)(entry)
+        except numba.TypingError:
+            pass  # not in the cache, so Numba looked for `graph`, which is built only now
+    scope["graph"] = _jit(graph, with_gradient=is_density, whole=key is not None)
+    return numba.cfunc(signature, cache=key is not None)(entry)
+
+
+def _jit(graph: Graph, *, with_gradient: bool, whole: bool) -> Callable[..., Any]:
+    outputs = graph.outputs
+    if with_gradient:
+        logp = rewrite_pregrad(outputs[0])
+        outputs = [logp, *pt.grad(logp, graph.parameters, disconnected_inputs="ignore")]
+    # Code cached Op by Op rounds differently under fast math than fresh code does, and a seed
+    # would then give other draws from a warm cache. Code cached whole has no need of that cache.
+    with pytensor.config.change_flags(numba__cache=not whole, numba__fastmath=whole):
+        function = compile_graph(
+            graph.parameters + graph.inputs, outputs, mode="NUMBA", on_unused_input="ignore"
+        )
+    return function.vm.jit_fn
+
+
+def _cache_key(digest: str, source: str) -> str:
+    return hashlib.sha256(f"{digest}{source}{_versions()}".encode()).hexdigest()
+
+
+@cache
+def _versions() -> tuple[Any, ...]:
+    return source_version(Native), *map(version, ("bayesfin", "pymc", "pytensor", "nutpie"))
+
+
+@compiled
+def _write(values: np.ndarray, out: Any, start: int) -> int:
+    for value in values.ravel():  # Numba's .flat skips a strided 0-d array
+        out[start] = value
+        start += 1
+    return start
+
+
+@compiled
+def _all_finite(values: np.ndarray) -> bool:
+    finite = True
+    for value in values:
+        finite &= np.isfinite(value)
+    return finite

@@ -1,0 +1,39 @@
+"""Each date's log-likelihood, on a scale that all models share."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayesfin import limits
+from bayesfin.data.returns import Convention
+from bayesfin.inference.trace import as_fitted, group, labelled, read_spec
+from bayesfin.models.registry import family_of, full_name
+
+
+def pointwise_log_likelihood(
+    idata: xr.DataTree, model: pm.Model, rng: np.random.Generator
+) -> xr.Dataset:
+    """Give the log density of each date's decimal simple returns, given the past, for each draw."""
+    posterior, observed = group(idata, "posterior"), group(idata, "observed_data")
+    shape = posterior.sizes["chain"], posterior.sizes["draw"]
+    limits.require_memory(
+        2 * np.prod(shape) * sum(max(v.shape[:1], default=1) for v in observed.values()),
+        "The log-likelihood of every draw and date",
+        "ask for fewer draws",
+    )
+    specs = {full_name(s, s["response"]): s for s in (read_spec(idata) or {})["parts"]}
+    own = {}
+    for name, spec in specs.items():
+        if not spec["likelihood_edited"] and "log_likelihood" in family_of(spec).abilities:
+            fit = as_fitted(idata, name=spec["name"])
+            own[name] = fit.family.ability("log_likelihood")(fit, rng).reshape(*shape, -1)
+    if rest := [v.name for v in model.observed_RVs if v.name not in own]:
+        computed = pm.compute_log_likelihood(
+            idata, var_names=rest, model=model, extend_inferencedata=False, progressbar=False
+        )
+        own |= {name: computed[name].to_numpy() for name in rest}
+    for name, spec in specs.items():
+        if spec["convention"] and name in own:
+            jacobian = Convention(**spec["convention"]).log_jacobian(observed[name].to_numpy())
+            own[name] = own[name] + jacobian.reshape(*own[name].shape[2:], -1).sum(axis=-1)
+    return labelled(model, own, "chain", "draw")

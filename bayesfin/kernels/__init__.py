@@ -1,0 +1,1 @@
+"""Compiled PyTensor Ops and graph tools. They know no finance."""

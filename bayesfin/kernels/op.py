@@ -1,0 +1,80 @@
+"""A PyTensor Op made from a Numba function and its adjoint."""
+
+import sys
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numba
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType
+from pytensor.graph import Apply, Op, Variable
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+
+# Sums may be reordered, which lets loops use vector instructions; NaN and infinity keep their sense.
+compiled = partial(numba.njit, cache=True, nogil=True, error_model="numpy")
+vectorised = compiled(fastmath={"reassoc", "contract", "arcp"})
+
+
+class Kernel(Op):
+    """An Op that runs one Numba function on float arrays, under any backend but JAX.
+
+    A subclass sets `function`, which takes arrays (a scalar is a 0-d array) and returns an array
+    or a tuple of them, and `shapes`. It sets `gradient` if it has one.
+    """
+
+    __props__ = ()
+    function: ClassVar[Callable[..., Any]]
+
+    def shapes(self, *shapes: Sequence[Any]) -> list[Sequence[Any]]:
+        """Give the shape of each output from the shapes of the inputs."""
+        raise NotImplementedError
+
+    def gradient(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        """Give the gradient of each input; inputs left off the end have none."""
+        raise NotImplementedError(f"{self} has no gradient.")
+
+    def make_node(self, *inputs: Any) -> Apply:
+        tensors = [pt.as_tensor(x).astype("float64") for x in inputs]
+        ranks = map(len, self.shapes(*(tuple(x.shape) for x in tensors)))
+        return Apply(self, tensors, [pt.tensor(shape=(None,) * rank) for rank in ranks])
+
+    def perform(self, node: Apply, inputs: list[Any], storage: list[list[Any]]) -> None:
+        results = type(self).function(*inputs)
+        for cell, result in zip(storage, results if len(storage) > 1 else [results], strict=True):
+            cell[0] = result
+
+    def infer_shape(self, node: Apply, input_shapes: list[Any]) -> list[Sequence[Any]]:
+        return self.shapes(*input_shapes)
+
+    def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        dense = [
+            pt.zeros_like(out) if isinstance(cotangent.type, DisconnectedType) else cotangent
+            for out, cotangent in zip(outputs, cotangents, strict=True)
+        ]
+        given = list(self.gradient(inputs, outputs, dense))
+        given += map(pt.zeros_like, inputs[len(given) :])
+        return [_like(gradient, x) for gradient, x in zip(given, inputs, strict=True)]
+
+
+def _like(gradient: Variable, x: Variable) -> Variable:
+    return pt.specify_shape(gradient, x.type.shape) if 1 in x.type.shape else gradient
+
+
+@cache
+def source_version(op_class: type) -> int:
+    """Hash an Op's source file, so that an edit never runs a stale cached kernel."""
+    return zlib.crc32(Path(sys.modules[op_class.__module__].__file__ or "").read_bytes())
+
+
+@register_funcify_default_op_cache_key(Kernel)
+def _lower(op: Kernel, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], int]:
+    function = type(op).function
+
+    @numba_njit
+    def kernel(*inputs: Any) -> Any:
+        return function(*inputs)
+
+    return kernel, source_version(type(op))

@@ -1,0 +1,63 @@
+"""Triangular factors of a covariance: building one from free numbers, and a quadratic form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayesfin.kernels.op import Kernel, compiled
+
+
+@compiled
+def _pack(free: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    size = len(centre)
+    factor, position = np.zeros((size, size)), size
+    for row in range(size):
+        for column in range(row):
+            factor[row, column] = free[position + column]
+        position += row
+        factor[row, row] = np.exp(centre[row] + spread[row] * free[row])
+    return factor
+
+
+@compiled
+def _unpack(spread: np.ndarray, factor: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+    size = len(spread)
+    gradient, position = np.empty(size * (size + 1) // 2), size
+    for row in range(size):
+        for column in range(row):
+            gradient[position + column] = cotangent[row, column]
+        position += row
+        gradient[row] = cotangent[row, row] * factor[row, row] * spread[row]
+    return gradient
+
+
+class _Adjoint(Kernel):
+    function = _unpack
+
+    def shapes(self, *shapes: Sequence[Any]) -> list[Sequence[Any]]:
+        return [(shapes[0][0] * (shapes[0][0] + 1) // 2,)]
+
+
+class BartlettFactor(Kernel):
+    """A lower triangle from free numbers: first its diagonal, then the rest, row by row.
+
+    The diagonal is exp(centre + spread * free); `centre` and `spread` are constants.
+    """
+
+    function = _pack
+
+    def shapes(self, *shapes: Sequence[Any]) -> list[Sequence[Any]]:
+        return [(shapes[1][0], shapes[1][0])]
+
+    def gradient(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        return [_Adjoint()(inputs[2], *outputs, *cotangents)]
+
+
+bartlett_factor = BartlettFactor()
+
+
+def quadratic_trace(factor: Any, symmetric: Any) -> pt.TensorVariable:
+    """Give tr(F S F')."""
+    return pt.sum((factor @ symmetric) * factor)

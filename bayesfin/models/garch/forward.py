@@ -1,0 +1,124 @@
+"""Filtering and simulating a fitted GARCH."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayesfin.kernels import variance as kernel
+from bayesfin.kernels.graphs import evaluate
+from bayesfin.models.fitted import Ahead, Fitted, Simulation
+from bayesfin.models.garch.recursion import Recursion
+from bayesfin.models.parts.errors import LAWS, Terms, sample
+from bayesfin.models.parts.variance import FORMS, Moments
+
+_WINSORISED_AT = 0.999
+
+
+@dataclass(frozen=True)
+class Run:
+    """The recursion for each draw (the first axis, after any repeats) over the past and beyond."""
+
+    sds: np.ndarray
+    residuals: np.ndarray
+    paths: np.ndarray
+    path_sds: np.ndarray
+    expected_path: np.ndarray
+    expected_sds: np.ndarray
+    weights: np.ndarray
+
+
+def run(fit: Fitted, ahead: Ahead | None = None) -> Run:
+    """Filter the observed returns, then simulate what `ahead` asks for."""
+    law, form = LAWS[fit.options["errors"]], FORMS[fit.options["variance"]]
+    recursion = Recursion(form, fit.options["orders"], fit.draws)
+    weights, scalars = evaluate(
+        recursion.weights_and_scalars(Moments.of(law, law.shape_draws(fit.draws)))
+    )
+    horizon, errors = 0, np.empty((0, fit.size, 0))
+    if ahead:
+        horizon, size = ahead.horizon, (ahead.repeats, fit.size, ahead.horizon)
+        errors = sample(law.random(size, *law.shape_draws(fit.draws, axes=1)), ahead.rng)
+
+    def regressors(key: str) -> np.ndarray | None:
+        if key not in fit.tables:
+            return None
+        table = fit.tables[key]
+        return np.vstack([table, ahead.regressors(table.columns)]) if ahead else table.to_numpy()
+
+    returns = np.r_[fit.returns.to_numpy()[:, 0], np.full(horizon, np.nan)]
+    everywhere = np.zeros((fit.size, len(returns)))
+    known = recursion.regression_mean(regressors("exog")) + everywhere
+    sds, residuals, (deviations, path_sds) = kernel.run_many(
+        np.nan_to_num(returns) - known,
+        recursion.intercepts(regressors("variance_exog")) + everywhere,
+        np.ascontiguousarray(weights),
+        np.ascontiguousarray(scalars),
+        np.isfinite(returns) * 1.0,
+        form.code,
+        np.ascontiguousarray(errors),
+    )
+    past = len(returns) - horizon
+    paths = known[:, past:] + scalars[:, [kernel.PREMIUM]] * path_sds + deviations
+    return Run(
+        sds[:, :past],
+        residuals[:, :past],
+        paths[:-1],
+        path_sds[:-1],
+        paths[-1],
+        path_sds[-1],
+        weights,
+    )
+
+
+def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
+    """Simulate returns after the last date."""
+    blocks = [_simulate(block, ahead) for block in fit.in_blocks(len(fit.returns) + ahead.horizon)]
+    paths, sds, mean, variances, responses = (
+        np.concatenate(parts, axis=-2) for parts in zip(*blocks, strict=True)
+    )
+    if FORMS[fit.options["variance"]].code != kernel.SQUARED and ahead.horizon > 1:
+        # No closed form, and for EGARCH with fat tails no finite mean: average the paths' variances.
+        later = sds[..., 1:] ** 2
+        variances[:, 1:] = np.minimum(later, np.quantile(later, _WINSORISED_AT, axis=(0, 1))).mean(
+            0
+        )
+    variance = np.sum(responses**2 * variances, axis=1)
+    return Simulation(
+        paths[..., None], mean.sum(1)[:, None], variance[:, None, None], {"volatility": sds}
+    )
+
+
+def _simulate(fit: Fitted, ahead: Ahead) -> tuple[np.ndarray, ...]:
+    result = run(fit, ahead)
+    responses = _effect_on_sum(result.weights, ahead.horizon)
+    return result.paths, result.path_sds, result.expected_path, result.expected_sds**2, responses
+
+
+def _effect_on_sum(weights: np.ndarray, horizon: int) -> np.ndarray:
+    """Give how much each period's shock adds to the sum of returns, through the ARMA terms."""
+    ar, ma = weights[..., kernel.DEVIATION], weights[..., kernel.RESIDUAL]
+    impulse = np.zeros((len(weights), horizon + ar.shape[1]))
+    impulse[:, 0], impulse[:, 1 : 1 + ma.shape[1]] = 1, ma
+    for step in range(horizon if ar.any() else 0):
+        impulse[:, step + 1 : step + 1 + ar.shape[1]] += ar * impulse[:, [step]]
+    return np.cumsum(impulse[:, :horizon], axis=1)[:, ::-1]
+
+
+def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
+    """Give each date's standard deviation, which the dates before it settle."""
+    return np.concatenate([run(block).sds for block in fit.in_blocks(len(fit.returns))])
+
+
+def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """Give each observed date's log density."""
+    law, seen = LAWS[fit.options["errors"]], fit.returns.notna().to_numpy()[:, 0]
+
+    def of(block: Fitted) -> np.ndarray:
+        result = run(block)
+        e, variance = (pt.as_tensor(x[:, seen]) for x in (result.residuals, result.sds**2))
+        return evaluate([law.log_density(Terms(), e, variance, *law.shape_draws(block.draws, 1))])[
+            0
+        ]
+
+    return np.concatenate([of(block) for block in fit.in_blocks(len(fit.returns))])

@@ -1,0 +1,121 @@
+"""Opening a model, and putting labels, data and custom variables into it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from bayesfin.errors import InputError
+
+type Tensor = Any  # a PyTensor variable, or a number or array that stands for one
+
+
+def new_model(name: str | None) -> pm.Model:
+    """Open a model that stands alone or, given a name, is part of the enclosing one."""
+    if name is None:
+        return pm.Model(model=None)
+    if not isinstance(name, str) or not name or "/" in name or name.strip(":") != name:
+        raise InputError(f"name must be text with no slash and no colon at an end, not {name!r}.")
+    model = pm.Model(name)
+    if any(taken.startswith(f"{model.prefix}::") for taken in model.root.named_vars):
+        raise InputError(f"The enclosing model already has a part named {name!r}; choose another.")
+    return model
+
+
+def dim(name: str, labels: Sequence[Any] | pd.Index) -> str:
+    """Add a dimension and give its name: prefixed for dates, or where it clashes with another's."""
+    model = pm.modelcontext(None)
+    clashes = name in model.coords and list(model.coords[name]) != list(labels)
+    if name in ("date", "calendar") or clashes:
+        name = model.name_for(name)
+    model.add_coord(name, labels)
+    return name
+
+
+def data(name: str, values: Any, *dims: str) -> Tensor:
+    """Add named data, which a fit stores."""
+    return pm.Data(name, np.array(values, dtype=float, order="C"), dims=dims or None)
+
+
+def setting(value: Any) -> Tensor:
+    """Hold a number that came from the data outside the graph, so new data compiles nothing."""
+    array = np.array(value, dtype=float, order="C")
+    return pytensor.shared(array, shape=tuple(1 if n == 1 else None for n in array.shape))
+
+
+def declare(
+    name: str,
+    label: str,
+    parameters: Sequence[Tensor],
+    *,
+    logp: Callable[..., Tensor],
+    draw: Callable[..., Tensor],
+    start: Callable[..., Tensor] | None = None,
+    transform: Transform | None = None,
+    dims: Sequence[str] = (),
+    observed: Tensor | None = None,
+) -> Tensor:
+    """Add a variable with its own law, printed as `label`.
+
+    `logp` takes the value and the parameters. `draw` builds a random graph from the parameters, and
+    `start` gives the point where chains begin.
+    """
+    parameters = [pt.as_tensor(parameter) for parameter in parameters]
+
+    def cores(tag: str, rank: int) -> str:
+        return f"({','.join(f'{tag}_{axis}' for axis in range(rank))})"
+
+    signature = ",".join(cores(f"p{i}", p.ndim) for i, p in enumerate(parameters))
+    variable = pm.CustomDist.dist(
+        *parameters,
+        dist=lambda *inputs: draw(*inputs[:-1]),
+        logp=logp,
+        support_point=start and (lambda rv, size, *inputs: _typed(start(*inputs), rv)),
+        signature=f"{signature}->{cores('out', len(dims))}",
+        class_name=label,
+    )
+    return pm.modelcontext(None).register_rv(
+        variable, name, observed=observed, dims=tuple(dims) or None, default_transform=transform
+    )
+
+
+def _typed(value: Tensor, like: Tensor) -> Tensor:
+    return like.type.filter_variable(pt.as_tensor(value).astype(like.dtype), allow_convert=True)
+
+
+class Reparameterisation(Transform):
+    """A transform for a variable from `declare`, which reads that variable's parameters.
+
+    A subclass defines `to_free`, `from_free` and `log_jacobian`, each taking a value and then as
+    many parameters as `declare` was given.
+    """
+
+    name = "free"
+    to_free: Callable[..., Tensor]
+    from_free: Callable[..., Tensor]
+    log_jacobian: Callable[..., Tensor]
+
+    def forward(self, value: Tensor, *inputs: Any) -> Tensor:
+        return self.to_free(value, *_parameters(inputs))
+
+    def backward(self, value: Tensor, *inputs: Any) -> Tensor:
+        return self.from_free(value, *_parameters(inputs))
+
+    def log_jac_det(self, value: Tensor, *inputs: Any) -> Tensor:
+        return pt.sum(self.log_jacobian(value, *_parameters(inputs)))
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+def _parameters(inputs: Sequence[Any]) -> list[Tensor]:
+    """Drop the size and the random generators from a variable's inputs."""
+    return [x for x in inputs if isinstance(x.type, pt.TensorType)]

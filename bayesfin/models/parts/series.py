@@ -1,0 +1,110 @@
+"""What all models of one series' volatility share: its dates and gaps, its mean, its likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+
+from bayesfin.data.tables import require_dates
+from bayesfin.errors import report
+from bayesfin.labels import when
+from bayesfin.models.parts.building import Tensor, data, declare, dim, setting
+from bayesfin.models.parts.errors import ErrorLaw, Terms, by_date
+from bayesfin.models.parts.priors import Priors
+
+MEANS = ("constant", "zero")
+LEAST_DATES = 30
+# More exact zeros than this are stale prices, which would reward a variance of zero without bound.
+MOST_ZERO_SHARE = 0.05
+
+
+def without_stale_zeros(returns: pd.Series, zeros: pd.Series, most_share: float) -> pd.Series:
+    """Treat exact zeros as unobserved where there are too many, and say so."""
+    if zeros.sum() <= most_share * returns.count():
+        return returns
+    report(
+        f"{zeros.sum()} of {returns.count()} returns are exactly zero, the first on "
+        f"{when(zeros.idxmax())}; they are taken as stale prices and treated as unobserved."
+    )
+    return returns.mask(zeros)
+
+
+@dataclass(frozen=True)
+class Series:
+    """Returns in a model. Recursions run over the `calendar`; the likelihood skips its gaps.
+
+    `values` covers the calendar, with 0 in a gap, and `present` is 0 there and 1 elsewhere.
+    """
+
+    date: str
+    calendar: str
+    observed: Tensor
+    values: Tensor
+    present: Tensor
+    sd: float
+    average: float
+
+    @classmethod
+    def add(cls, returns: pd.Series, model_name: str) -> "Series":
+        """Put a series and its dimensions into the open model."""
+        seen = returns.dropna()
+        require_dates(len(seen), LEAST_DATES, model_name)
+        date = dim("date", seen.index)
+        observed = data("observed_returns", seen, date)
+        calendar, values, present = date, observed, pt.ones_like(observed)
+        if len(seen) < len(returns):
+            calendar = dim("calendar", returns.index)
+            present = data("present", returns.notna(), calendar)
+            values = pt.zeros_like(present)[present.nonzero()].set(observed)
+        return cls(date, calendar, observed, values, present, seen.std(ddof=0), seen.mean())
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some date of the calendar is unobserved."""
+        return self.calendar != self.date
+
+    def on_dates(self, path: Tensor) -> Tensor:
+        """Keep the observed dates of something that covers the calendar along its last axis."""
+        return path[..., self.present.nonzero()[0]] if self.has_gaps else path
+
+    def declare_mean(self, priors: Priors, name: str, slack: float = 1.0) -> Tensor:
+        """Add a constant mean, whose prior is `slack` standard deviations of a return wide."""
+        error = self.sd / np.sqrt(len(pm.modelcontext(None).coords[self.date]))
+        default = pm.Normal.dist(0, setting(slack * np.hypot(self.sd, self.average)))
+        return priors.declare(name, default, start=setting(self.average), scale=setting(error))
+
+    def observe(
+        self,
+        law: ErrorLaw,
+        mean: Tensor,
+        variance: Tensor,
+        shape: Sequence[Tensor],
+        allowed: Tensor,
+    ) -> Tensor:
+        """Add the likelihood, which is zero where the parameters are not `allowed`."""
+
+        def logp(
+            value: Tensor, mean: Tensor, variance: Tensor, ok: Tensor, *shape: Tensor
+        ) -> Tensor:
+            def density(add: Terms) -> Tensor:
+                inside = check_parameters(pt.zeros(()), ok, msg="coefficients in their region")
+                return law.log_density(add, value - mean, variance, *shape) + inside
+
+            return by_date(density, value.shape[0])
+
+        def draw(mean: Tensor, variance: Tensor, ok: Tensor, *shape: Tensor) -> Tensor:
+            return mean + pt.sqrt(variance) * law.random(variance.shape, *shape)
+
+        return declare(
+            "returns",
+            law.label,
+            [mean, variance, allowed, *shape],
+            logp=logp,
+            draw=draw,
+            dims=(self.date,),
+            observed=self.observed,
+        )

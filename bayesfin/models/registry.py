@@ -1,0 +1,167 @@
+"""What bayesfin knows about a model beyond its graph, and the mark that ties the two together."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pymc as pm
+
+from bayesfin.data.returns import Returns
+from bayesfin.errors import InputError
+from bayesfin.kernels.graphs import fingerprint, unviewed
+from bayesfin.labels import listing
+
+# An unused coordinate is the one mark that survives copying, pm.do and pm.observe.
+_MARK = "bayesfin_spec"
+_families: dict[str, "Family"] = {}
+
+
+@dataclass(frozen=True)
+class Family:
+    """A registered model: its name, and the functions that work on its fits."""
+
+    name: str
+    abilities: Mapping[str, Callable[..., Any]]
+    filters: bool
+
+    def ability(self, name: str) -> Callable[..., Any]:
+        """Give one of the registered functions, or say which models have it."""
+        if name not in self.abilities:
+            able = [family.name for family in _families.values() if name in family.abilities]
+            raise InputError(f"{self.name} has no {name!r}; models that do: {listing(able)}.")
+        return self.abilities[name]
+
+    def describe(
+        self,
+        model: pm.Model,
+        returns: Returns | None,
+        parameters: Iterable[str],
+        *,
+        response: str = "returns",
+        sampler: Mapping[str, Any] | None = None,
+        settings: Iterable[str] = (),
+        unstored: Iterable[str] = (),
+        **options: Any,
+    ) -> pm.Model:
+        """Mark a finished model as one of this family, and return it.
+
+        Parameters
+        ----------
+        model : pymc.Model
+        returns : Returns or None
+            What `check_returns` gave; None for a model of something else.
+        parameters : iterable of str
+            The variables through which priors reach the likelihood. Users may change their priors
+            or fix them; any other edit of the likelihood stops forecasts.
+        response : str
+            The observed variable that holds the returns.
+        sampler : mapping, optional
+            nutpie settings that suit the model.
+        settings : iterable of str
+            Those of `parameters` that stay out of the posterior group when they are constants.
+        unstored : iterable of str
+            Variables too large to keep for every draw.
+        **options
+            Whatever the family's functions need to know, as JSON values.
+        """
+        spec = {
+            "model": self.name,
+            "name": model.prefix,
+            "options": options,
+            "convention": returns and asdict(returns.convention),
+            "assets": returns and returns.table.columns.tolist(),
+            "response": response,
+            "parameters": list(parameters),
+            "observed": [model.name_of(variable.name) for variable in model.observed_RVs],
+            "sampler": dict(sampler or {}),
+            "settings": list(settings),
+            "unstored": list(unstored),
+        }
+        spec |= {"likelihood": _likelihood_digest(model.root, spec), "whole": _whole_digest(model)}
+        model.add_coord(model.name_for(_MARK), [json.dumps(spec, default=lambda x: x.item())])
+        return model
+
+
+def register(name: str, *, filters: bool = False, **abilities: Callable[..., Any] | None) -> Family:
+    """Add a model, so that `forecast` and all that builds on it work on its fits.
+
+    The factory ends with ``return family.describe(model, ...)``. docs/architecture.md has a whole
+    example.
+
+    Parameters
+    ----------
+    name : str
+        Stored with each fit. Registering it again replaces the functions, as rerunning a cell does.
+    filters : bool
+        Whether forecasts depend on the latest returns, so that `new_data=` has an effect.
+    **abilities : callable
+        Each takes a `Fitted` first. ``simulate(fit, ahead)`` gives a `Simulation` for `forecast`.
+        ``volatility(fit, kind, rng)`` and ``log_likelihood(fit, rng)`` give draws by dates; the
+        latter is needed where the model's own pointwise density is not one given the past alone.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
+    >>> bf.register("my_model", simulate=lambda fit, ahead: ...).name
+    'my_model'
+    """
+    given = {key: function for key, function in abilities.items() if function is not None}
+    if name in _families and _is_built_in(_families[name].abilities) and not _is_built_in(given):
+        raise InputError(f"{name!r} is one of bayesfin's own models; choose another name.")
+    _families[name] = Family(name, given, filters)
+    return _families[name]
+
+
+def family_of(spec: Mapping[str, Any]) -> Family:
+    """Look a spec's model up. Nothing is ever imported by a name in a file."""
+    if spec["model"] not in _families:
+        raise InputError(
+            f"This is a fit of {spec['model']!r}, which is not registered; "
+            "first run the code that calls bayesfin.register for it."
+        )
+    return _families[spec["model"]]
+
+
+def specs_of(model: pm.Model) -> list[dict[str, Any]]:
+    """Read the mark of each factory in a model, and note what was edited since.
+
+    `likelihood_edited` means that the family's functions no longer describe the model;
+    `edited` covers any change at all, to priors and data too.
+    """
+    specs = [json.loads(v[0]) for key, v in model.coords.items() if key.split("::")[-1] == _MARK]
+    for spec in specs:
+        spec["likelihood_edited"] = spec.pop("likelihood") != _likelihood_digest(model, spec)
+        spec["edited"] = spec.pop("whole") != _whole_digest(model)
+    return specs
+
+
+def full_name(spec: Mapping[str, Any], name: str) -> str:
+    """Give a variable's name in the whole model."""
+    return f"{spec['name']}::{name}" if spec["name"] else name
+
+
+def _is_built_in(abilities: Mapping[str, Callable[..., Any]]) -> bool:
+    modules = [getattr(function, "__module__", "") for function in abilities.values()]
+    return any(module.startswith("bayesfin.") for module in modules)
+
+
+def _likelihood_digest(model: pm.Model, spec: Mapping[str, Any]) -> str | None:
+    found = {
+        name: model.named_vars.get(full_name(spec, name))
+        for name in (*spec["parameters"], *spec["observed"])
+    }
+    observed = [found[name] for name in spec["observed"]]
+    if any(v is None for v in found.values()) or not set(observed) <= set(model.observed_RVs):
+        return None
+    names = {unviewed(found[name]): name for name in spec["parameters"]}
+    return fingerprint(observed, names).digest
+
+
+def _whole_digest(model: pm.Model) -> str:
+    terms = sorted(model.basic_RVs + model.potentials, key=lambda variable: variable.name)
+    observations = [model.rvs_to_values[v] for v in terms if v in model.observed_RVs]
+    return fingerprint(terms + observations, {}, values=True).digest

@@ -1,0 +1,68 @@
+"""Progress in a terminal, in a log and in Jupyter."""
+
+import sys
+from html import escape
+from types import TracebackType
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as RichProgress
+
+
+class Progress:
+    """One line that names the current stage and how far it is, and goes away at the end.
+
+    It goes to standard error. Where that is a file or a pipe, each stage is a plain line.
+    """
+
+    def __init__(self, shown: bool = True) -> None:
+        self._shown, self._stage = shown, ""
+        self._console = Console(stderr=True, markup=False, highlight=False)
+        self._bar: RichProgress | None = None
+        self._cell: Any = None
+
+    def __enter__(self) -> Self:
+        if self._shown and self._console.is_jupyter:
+            from IPython.display import HTML, display
+
+            self._cell = display(HTML(""), display_id=True)
+        elif self._shown and self._console.is_terminal:
+            text = TextColumn("{task.description}", markup=False)
+            columns = SpinnerColumn(), text, BarColumn(), TimeElapsedColumn()
+            self._bar = RichProgress(
+                *columns, console=self._console, transient=True, redirect_stdout=False
+            )
+            self._task = self._bar.add_task("", total=None)
+            self._bar.start()
+        return self
+
+    def stage(self, name: str) -> None:
+        """Start a stage of unknown length."""
+        self._stage = name
+        if self._bar:
+            self._bar.remove_task(self._task)
+            self._task = self._bar.add_task(name, total=None)
+        elif self._cell:
+            self._show_in_cell(f"<progress></progress> {escape(name)}")
+        elif self._shown:
+            print(f"{name}...", file=sys.stderr, flush=True)
+
+    def advance_to(self, done: int, total: int) -> None:
+        """Say how far the stage is."""
+        if self._bar:
+            self._bar.update(self._task, completed=done, total=total)
+        elif self._cell:
+            bar = f'<progress value="{done}" max="{total}"></progress>'
+            self._show_in_cell(f"{bar} {escape(self._stage)}: {done:,} of {total:,}")
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._bar:
+            self._bar.stop()
+        elif self._cell:
+            self._show_in_cell("")
+
+    def _show_in_cell(self, html: str) -> None:
+        self._cell.update({"text/html": html, "text/plain": ""}, raw=True)
