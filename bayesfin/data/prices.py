@@ -18,7 +18,7 @@ _SPELLINGS = {
     "cierre schluss schlusskurs zuletzt cloture dernier chiusura fechamento slot laatste simdi "
     "закрытие цена 終値 收盘 收盘价 종가 price kurs",
     "open": "open openprice pxopen otwarcie apertura eroffnung eroffn erster ouverture ouv "
-    "abertura opening acılıs открытие откр 始値 开盘 开盘价 시가",
+    "abertura opening ac\u0131l\u0131s открытие откр 始値 开盘 开盘价 시가",
     "high": "high highprice pxhigh najwyzszy max maximo maxima massimo hoch plushaut hoog yuksek "
     "макс 高値 高 最高 最高价 고가",
     "low": "low lowprice pxlow najnizszy min minimo minima tief plusbas laag dusuk мин "

@@ -28,7 +28,7 @@ class Column:
     cells: pa.Array
     lines: np.ndarray
 
-    def fault(self, row: int, problem: str) -> InputError:
+    def fault(self, row: int | np.integer, problem: str) -> InputError:
         """An error that points at one cell."""
         value = str(self.cells[int(row)].as_py() or "").strip()[:60]
         return InputError(f"line {self.lines[row]}, column {self.name!r}: {value!r} {problem}")

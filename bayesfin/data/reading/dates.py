@@ -43,6 +43,8 @@ def _whole_cell(shape: str) -> str:
 
 
 ANY_DATE = _whole_cell(f"{_IN_DIGITS}|{_IN_WORDS}|{_COUNTS}")
+# A whole row in one cell, because it uses another separator than the rest.
+DATE_AND_VALUES = rf"({_IN_DIGITS})([T ]{CLOCK}\S*?)?([;|,] ?| )[-+$(]?\d[^A-Za-z]*$"
 
 # Each format, with the period whose last day it stands for.
 _FORMATS = dict.fromkeys(["%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"], "")

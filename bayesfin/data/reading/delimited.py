@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +16,17 @@ from bayesfin.errors import InputError
 
 # The comma comes last and loses ties, since it also occurs inside dates and numbers.
 _SEPARATORS = "\t;|,"
-_SAMPLE_CHARACTERS = 500_000
+_SAMPLE_BYTES = 300_000
 _SAMPLE_ROWS = 300
 _BLOCK_BYTES = 1 << 29  # one block, so that each column arrives in one piece
 # A few accents among numbers can't tell one code page from another, so only one is on offer.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
-def decode(raw: bytes, encoding: str | None) -> str:
-    """Bytes to text."""
+def to_utf8(raw: bytes, encoding: str | None) -> bytes:
+    """Text in the one encoding that Arrow reads."""
+    if not encoding and raw.isascii() and b"\0" not in raw[:4]:
+        return raw  # spares a large file a third of its reading time
     import chardet
 
     name = (
@@ -31,14 +34,14 @@ def decode(raw: bytes, encoding: str | None) -> str:
         or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
     )
     try:
-        return raw.decode(name or "utf-8").removeprefix("\ufeff")
+        return raw.decode(name or "utf-8").removeprefix("\ufeff").encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(
             f"can't be read as text ({error}); give its encoding= (--encoding), such as 'cp1250'."
         ) from None
 
 
-def _reader(text: str, separator: str, strict: bool = False) -> "csv.Reader":
+def _reader(text: str, separator: str, strict: bool = False) -> Any:
     lines = io.StringIO(text, newline="")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
@@ -65,12 +68,14 @@ def _first_lines(text: str, separator: str) -> np.ndarray:
     return np.array(starts[:-1])
 
 
-def split_cells(text: str) -> Grid:
-    """Split text at the separator that sets its dates apart."""
-    sample = text[:_SAMPLE_CHARACTERS]
+def split_cells(text: bytes) -> Grid:
+    """Split UTF-8 text at the separator that sets its dates apart."""
+    sample = text[:_SAMPLE_BYTES].decode(errors="ignore")
     shapes = {separator: _dated_rows(sample, separator) for separator in _SEPARATORS}
     separator = max(shapes, key=lambda separator: shapes[separator][0])
     width = shapes[separator][1]
+    if f'{separator} "' in sample:  # Arrow sees a quote only at the very start of a field
+        text = text.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
     odd: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -79,12 +84,12 @@ def split_cells(text: str) -> Grid:
 
     names = [str(j) for j in range(width)]
     cells = pyarrow.csv.read_csv(
-        pa.BufferReader((text or "\n").encode()),
+        pa.BufferReader(text or b"\n"),
         # One thread, since only then does Arrow number the rows that it sets aside.
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
-            newlines_in_values=(quoted := '"' in text),
+            newlines_in_values=(quoted := b'"' in text),
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
@@ -97,11 +102,11 @@ def split_cells(text: str) -> Grid:
     )
     count = len(cells) + len(odd)
     lines, widths = np.arange(1, count + 1), np.full(count, width)
-    if quoted and text.count("\n") + (not text.endswith("\n")) > count:
-        starts = _first_lines(text, separator)
+    if quoted and text.count(b"\n") + (not text.endswith(b"\n")) > count:
+        starts = _first_lines(text.decode(), separator)
         lines = starts if len(starts) == count else lines
     if odd:
-        rows = [next(_reader(line, separator), []) for line in odd.values()]
+        rows: list[list[str]] = [next(_reader(line, separator), []) for line in odd.values()]
         widths[list(odd)] = [len(row) for row in rows]
         padded = text_table(rows, max(width, widths.max()))
         places = np.concatenate([np.delete(np.arange(count), list(odd)), list(odd)])

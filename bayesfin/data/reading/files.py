@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesfin.data.prices import is_close
 from bayesfin.data.reading.dates import NO_DATES
-from bayesfin.data.reading.delimited import decode, split_cells
+from bayesfin.data.reading.delimited import split_cells, to_utf8
 from bayesfin.data.reading.frames import build_frame
 from bayesfin.data.reading.layout import find_blocks
 from bayesfin.data.reading.parquet import read_parquet
@@ -89,7 +89,7 @@ def _read_file(
     if raw.startswith(_WORKBOOK):
         grids = read_sheets(raw, MAX_FILE_BYTES)
     else:
-        grids = [split_cells(decode(raw, encoding))]
+        grids = [split_cells(to_utf8(raw, encoding))]
     del raw
     if not (blocks := [block for grid in grids for block in find_blocks(grid)]):
         raise InputError(NO_DATES)

@@ -72,7 +72,7 @@ def join_levels(levels: list[list[str]]) -> tuple[list[str], str | None]:
 
 def _spread(groups: list[str], names: list[str]) -> list[str]:
     """A merged cell holds its text in the first of its columns."""
-    filled = accumulate(groups, lambda left, cell: cell or left)
+    filled: list[str] = list(accumulate(groups, lambda left, cell: cell or left))
     return [group if name else "" for group, name in zip(filled, names, strict=True)]
 
 

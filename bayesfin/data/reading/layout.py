@@ -8,7 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesfin.data.reading.cells import Column, Grid, Section, matches, whole
-from bayesfin.data.reading.dates import DATE_NAME, find_date_column, look_like_dates
+from bayesfin.data.reading.dates import (
+    DATE_AND_VALUES,
+    DATE_NAME,
+    find_date_column,
+    look_like_dates,
+)
 from bayesfin.data.reading.header import Header, Row, read_header
 from bayesfin.errors import DataWarning, InputError
 
@@ -82,6 +87,11 @@ def _sort_rows(grid: Grid, date_place: int) -> tuple[np.ndarray, dict[int, list[
     data = np.flatnonzero(data)
     gaps = defaultdict(list)
     for gap, row in zip(data.searchsorted(places), _rows(grid, places, date_place), strict=True):
+        if not row.width and re.match(DATE_AND_VALUES, row.label):
+            raise InputError(
+                f"line {row.line} ({row.label[:60]!r}) does not part its cells as the other "
+                "lines do; use one separator throughout."
+            )
         if row.text:
             gaps[int(gap)].append(row)
     return data, gaps

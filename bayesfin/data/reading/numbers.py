@@ -69,6 +69,15 @@ def _contains(cells: pa.Array, text: str) -> bool:
     return data is not None and text.encode() in data.to_pybytes()
 
 
+def _commas_to_points(cells: pa.Array) -> pa.Array:
+    """Swap the raw bytes: no cell changes length, and Arrow's own replace is slower."""
+    valid, offsets, data = cells.buffers()
+    swapped = pa.py_buffer(data.to_pybytes().replace(b",", b"."))
+    return pa.Array.from_buffers(
+        cells.type, len(cells), [valid, offsets, swapped], offset=cells.offset
+    )
+
+
 def _read(column: Column, decimal: str) -> tuple[np.ndarray, bool] | None:
     """A column's values and whether they carry percent signs; None if a cell is no number."""
     cells = column.cells
@@ -77,7 +86,7 @@ def _read(column: Column, decimal: str) -> tuple[np.ndarray, bool] | None:
             return _floats(cells), False
     elif not _contains(cells, "."):
         with suppress(pa.ArrowInvalid):
-            return _floats(pc.replace_substring(cells, ",", ".")), False
+            return _floats(_commas_to_points(cells)), False
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
             return _floats(blank_missing(cells)), False
