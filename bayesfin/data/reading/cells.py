@@ -17,7 +17,6 @@ class Grid:
     lines: np.ndarray
     widths: np.ndarray  # how many fields each row had before it was padded
     title: str = ""
-    prefers_point: bool = False  # whether 1.234 is a fraction when nothing else settles it
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,6 @@ class Section:
     columns: list[Column]
     ticker: str | None = None
     missing_codes: list[float] = field(default_factory=list)
-    prefers_point: bool = False
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from itertools import islice
 from typing import Any
 
@@ -112,6 +111,4 @@ def split_cells(text: bytes) -> Grid:
         places = np.concatenate([np.delete(np.arange(count), list(odd)), list(odd)])
         cells = pa.concat_tables([cells, padded], promote_options="default")
         cells = cells.take(np.argsort(places, kind="stable"))
-    # Beside commas, a locale that writes 1.234 for a thousand would have quoted its numbers.
-    prefers_point = separator == "," and not re.search(r'"\D?\d+[.,]\d{3}\D?"', sample)
-    return Grid(cells, lines, widths, prefers_point=prefers_point)
+    return Grid(cells, lines, widths)

@@ -122,7 +122,7 @@ def read_table(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a dated table from a CSV, Excel or Parquet file, as downloaded or saved.
+    r"""Read a dated table from a CSV, Excel or Parquet file, as downloaded or saved.
 
     Parameters
     ----------
@@ -155,7 +155,7 @@ def read_table(
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     file = Path(folder, "prices.csv")
-    ...     _ = file.write_text("Datum;DAX\\\\n31.01.2024;16.903,76")
+    ...     _ = file.write_text("Datum;DAX\n31.01.2024;16.903,76")
     ...     read_table(file)["DAX"].tolist()
     [16903.76]
     """

@@ -131,7 +131,7 @@ def build_frame(section: Section, dayfirst: bool | None, decimal: str | None) ->
     if not columns:
         raise InputError(f"no column holds numbers; found only text in {listing(unused)}.")
 
-    values, percent = read_numbers(columns, decimal, section.prefers_point)
+    values, percent = read_numbers(columns, decimal)
     if section.missing_codes:
         values[np.isin(values, section.missing_codes)] = np.nan
     fields, ticker = [column.name for column in columns], section.ticker

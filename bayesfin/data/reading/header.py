@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
 import pyarrow as pa
 
@@ -72,7 +72,9 @@ def join_levels(levels: list[list[str]]) -> tuple[list[str], str | None]:
 
 def _spread(groups: list[str], names: list[str]) -> list[str]:
     """A merged cell holds its text in the first of its columns."""
-    filled: list[str] = list(accumulate(groups, lambda left, cell: cell or left))
+    filled = list(groups)
+    for place in range(1, len(filled)):
+        filled[place] = filled[place] or filled[place - 1]
     return [group if name else "" for group, name in zip(filled, names, strict=True)]
 
 

@@ -112,14 +112,12 @@ def _read(column: Column, decimal: str) -> tuple[np.ndarray, bool] | None:
     return values, True
 
 
-def read_numbers(
-    columns: list[Column], decimal: str | None, prefers_point: bool
-) -> tuple[np.ndarray, list[bool]]:
+def read_numbers(columns: list[Column], decimal: str | None) -> tuple[np.ndarray, list[bool]]:
     """The values, a row for each column, and which columns carry percent signs."""
     texts = [column for column in columns if pa.types.is_string(column.cells.type)]
     heads = [column.cells[:_SAMPLE_ROWS] for column in texts[:_SAMPLE_COLUMNS]]
     sample = _tidy(pa.concat_arrays([pa.array([""]), *heads]))
-    faults = {mark: _faults(sample, mark).sum() for mark in decimal or ".,"}
+    faults = {mark: _faults(sample, mark).sum() for mark in decimal or (".," if texts else ".")}
     marks = [mark for mark in faults if faults[mark] == min(faults.values())]
 
     readings = []
@@ -127,8 +125,6 @@ def read_numbers(
         reading = list(filter(None, (_read(column, mark) for column in columns)))
         if len(reading) == len(columns):
             readings.append(reading)
-            if prefers_point or not texts:
-                break
     if not readings:
         found = {mark: [_faults(_tidy(column.cells), mark) for column in texts] for mark in marks}
         mark = min(found, key=lambda mark: np.sum(found[mark]))

@@ -150,7 +150,8 @@ def test_decimal_mark_is_asked_for(read):
         read(text)
     assert read(text, decimal=",")["A"].tolist() == [1234, 2500]
     assert read(text, decimal=".")["A"].tolist() == [1.234, 2.5]
-    assert read(text.replace(";", ","))["A"].tolist() == [1.234, 2.5]
+    with pytest.raises(InputError, match="--decimal"):  # spreadsheets export both kinds
+        read(text.replace(";", ","))
     assert read(valued("1.234", "2,5"))["A"].tolist() == [1234, 2.5]
 
 
