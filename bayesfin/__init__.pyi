@@ -16,3 +16,6 @@ from .inference.storage import save as save
 from .inference.convergence import verdict as verdict
 from .models.registry import register as register
 from .predictive import Predictive as Predictive
+from .predictive import View as View
+from .predictive import copula_pooling as copula_pooling
+from .predictive import entropy_pooling as entropy_pooling

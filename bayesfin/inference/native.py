@@ -141,18 +141,18 @@ def _compile(graph: Graph, template: str, source: str, digest: str | None) -> An
             return numba.cfunc(signature, cache=True)(entry)
         except numba.TypingError:
             pass  # not in the cache, so Numba looked for `graph`, which is built only now
-    scope["graph"] = _jit(graph, with_gradient=is_density, whole=key is not None)
+    scope["graph"] = _jit(graph, with_gradient=is_density)
     return numba.cfunc(signature, cache=key is not None)(entry)
 
 
-def _jit(graph: Graph, *, with_gradient: bool, whole: bool) -> Callable[..., Any]:
+def _jit(graph: Graph, *, with_gradient: bool) -> Callable[..., Any]:
     outputs = graph.outputs
     if with_gradient:
         logp = rewrite_pregrad(outputs[0])
         outputs = [logp, *pt.grad(logp, graph.parameters, disconnected_inputs="ignore")]
-    # Code cached Op by Op rounds differently under fast math than fresh code does, and a seed
-    # would then give other draws from a warm cache. Code cached whole has no need of that cache.
-    with pytensor.config.change_flags(numba__cache=not whole, numba__fastmath=whole):
+    # Under fast math, cached Ops round differently from fresh ones, and a seed would give other
+    # draws once the cache is warm.
+    with pytensor.config.change_flags(numba__fastmath=False):
         function = compile_graph(
             graph.parameters + graph.inputs, outputs, mode="NUMBA", on_unused_input="ignore"
         )

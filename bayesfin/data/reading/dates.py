@@ -75,7 +75,7 @@ def find_date_column(columns: list[pa.Array]) -> int | None:
 
     filled, dated = found(r"\S"), found(ANY_DATE)
     # A lone date in a column of something else is a name, or a note above the table.
-    mostly = 2 * dated.sum(1) >= (filled & (dated.cumsum(1) > 0) & found(r"\d")).sum(1)
+    share = dated.sum(1) / ((dated.cumsum(1) > 0) & found(r"\d")).sum(1)
     named = found(DATE_NAME).any(1)
     counts = found(_whole_cell(_IN_DIGITS)).sum(1) + 0.9 * found(_whole_cell(_IN_WORDS)).sum(1)
     years = found(rf"^\s*{_YEAR}\s*$")[0]
@@ -83,7 +83,7 @@ def find_date_column(columns: list[pa.Array]) -> int | None:
         places[0] == 0 and years.any() and not filled[0, years.argmax() - 1]
     ):  # under an empty corner cell
         counts[0] += years.sum()
-    scores = np.where(named, 2 * dated.sum(1), counts * mostly)
+    scores = np.where(named, 2 * dated.sum(1), counts * share * (share >= 0.5))
     return int(places[scores.argmax()]) if scores.any() else None
 
 

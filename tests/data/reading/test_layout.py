@@ -106,6 +106,10 @@ def test_refused(read, text, message):
         read(text)
 
 
+def test_date_in_a_title_does_not_outvote_the_dates(read):
+    assert read("Exported;2024-05-01\n\n;A\n01-Oct-99;2,5\n")["A"].tolist() == [2.5]
+
+
 def test_sections(read):
     np.testing.assert_array_equal(read(SECTIONS, 0), [[1.5, np.nan], [3.5, 4.5]])
     for section in (1, "1", "annual", "Returns -- Annual"):
