@@ -1,0 +1,14 @@
+"""What every docstring example may use without importing it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesfin as bf
+
+
+@pytest.fixture(autouse=True)
+def _doctest_setting(request, doctest_namespace):
+    doctest_namespace.update(bf=bf, np=np, pd=pd)
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

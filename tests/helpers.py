@@ -1,0 +1,83 @@
+"""Checks within Monte Carlo error, and ways to look at a model without compiling it."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
+from pytensor.compile import Mode
+
+from bayesfin.kernels.graphs import evaluate
+from bayesfin.kernels.shortcuts import take_shortcuts
+
+# A correct value fails one comparison in 150,000.
+STANDARD_ERRORS = 4.5
+UNCOMPILED = {"mode": "FAST_COMPILE"}
+
+
+def mcse(draws):
+    """The Monte Carlo error of the mean of each entry of a (chain, draw, ...) array."""
+    draws = np.asarray(draws, dtype=float)
+    flat = draws.reshape(*draws.shape[:2], -1)
+    errors = [flat[..., i].std() / az.ess(_standard(flat[..., i]), method="mean") ** 0.5 for i in range(flat.shape[-1])]
+    return np.reshape(errors, draws.shape[2:])
+
+
+def _standard(x):
+    return (x - x.mean()) / (x.std() or 1)
+
+
+def assert_mean(draws, expected, expected_error=0.0):
+    """The mean of (chain, draw, ...) draws is `expected`, which may have an error of its own."""
+    gap = np.abs(np.asarray(draws).mean(axis=(0, 1)) - np.asarray(expected))
+    error = np.hypot(mcse(draws), expected_error)
+    assert np.all(gap <= STANDARD_ERRORS * error + 1e-12 * np.abs(expected)), (
+        f"{np.max(gap / error):.1f} standard errors from {expected}"
+    )
+
+
+def assert_same_mean(draws, other):
+    assert_mean(draws, np.asarray(other).mean(axis=(0, 1)), mcse(other))
+
+
+def at(model, outputs, **values):
+    """Evaluate model variables with the free ones set to these values, on their own scale."""
+    given = {model[name]: _constant(model[name], value) for name, value in values.items()}
+    return evaluate(pytensor.graph_replace(list(outputs), given, strict=False))
+
+
+def _constant(like, value):
+    return like.type.filter_variable(pt.as_tensor(np.asarray(value, dtype=like.dtype)))
+
+
+def log_density(model, name, *, total=False, **values):
+    """A variable's log density by PyMC, with no Jacobian; `total` takes the sampler's route."""
+    variable = model[name]
+    value = model.rvs_to_values[variable] if variable in model.observed_RVs else values[name]
+    density = pm.logp(variable, value, warn_rvs=False)
+    others = {key: value for key, value in values.items() if key != name}
+    return at(model, take_shortcuts([density.sum()]) if total else [density], **others)[0]
+
+
+def uncompiled(model, outputs):
+    """A function from an unconstrained point, as a dict, to `outputs`."""
+    function = pytensor.function(
+        model.value_vars, outputs, mode=Mode("py", None), on_unused_input="ignore"
+    )
+    return lambda point: function(*(point[value.name] for value in model.value_vars))
+
+
+def jittered_point(model, seed=0, size=0.3):
+    """An unconstrained point near the start."""
+    start = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies={},
+        return_transformed=True,
+    )
+    rng = np.random.default_rng(seed)
+    return {
+        value.name: x + rng.uniform(-size, size, np.shape(x)) if x.dtype.kind == "f" else x
+        for value, x in zip(model.value_vars, map(np.asarray, evaluate(start)), strict=True)
+    }
