@@ -8,6 +8,7 @@ from .errors import ConvergenceError as ConvergenceError
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
+from .inference.evidence import log_evidence as log_evidence
 from .inference.fitting import fit as fit
 from .inference.forecasting import forecast as forecast
 from .inference.states import volatility as volatility

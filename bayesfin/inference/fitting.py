@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pytensor.graph import Variable
 
 from bayesfin import limits
 from bayesfin.errors import ConvergenceWarning, InputError, report
-from bayesfin.inference import program
+from bayesfin.inference import exact, program
 from bayesfin.inference.convergence import Verdict, judge
 from bayesfin.inference.nuts import Sampler
 from bayesfin.inference.pointwise import pointwise_log_likelihood
 from bayesfin.inference.trace import labelled, update_spec, with_model
-from bayesfin.labels import require_choice, require_count, seeded
+from bayesfin.labels import listing, require_choice, require_count, seeded
 from bayesfin.models.registry import full_name, specs_of
 from bayesfin.progress import Progress
 
+_DRAWS = 1000
 _CAREFUL_TARGET_ACCEPT = 0.95
 _CAREFUL_TUNE = 1000
 _MOST_DIMENSIONS_FOR_LOW_RANK = 200
@@ -30,7 +32,7 @@ type Run = Callable[..., xr.DataTree]
 def fit(
     model: pm.Model,
     *,
-    draws: int = 1000,
+    draws: int | None = None,
     chains: int = 4,
     random_seed: int | np.random.Generator | None = None,
     method: str | None = None,
@@ -50,9 +52,12 @@ def fit(
     model : pymc.Model
         From a factory, or any other.
     draws, chains : int
-        Draws kept from each chain, and the number of chains.
+        Draws kept from each chain, and the number of chains. The default is 1000 draws; exact
+        draws are cut to 40 million numbers in all, which matters from about 100 assets.
     random_seed : int or Generator, optional
-    method : {"nuts"}, optional
+    method : {"nuts", "exact"}, optional
+        "exact" draws from the closed-form posterior of an unedited conjugate model, and compiles
+        nothing. The default is "nuts", unless the model's card says otherwise.
     progress : bool
         Show progress, on standard error or in the notebook.
     log_likelihood : bool
@@ -76,38 +81,65 @@ def fit(
     """
     if not isinstance(model, pm.BaseModel):
         raise InputError(f"fit takes a pymc.Model, not a {type(model).__name__}; call a factory.")
-    require_count(draws, "draws", least=8, most=limits.DRAWS)
+    if draws is not None:
+        require_count(draws, "draws", least=8, most=limits.DRAWS)
     require_count(chains, "chains", most=limits.CHAINS)
     if method is not None:
-        require_choice(method, ["nuts"], "method")
+        require_choice(method, ["nuts", "exact"], "method")
     model, rng = model.root, seeded(random_seed)
     if not model.free_RVs:
         raise InputError("Every parameter is fixed, so there is nothing to sample; free one.")
     specs = specs_of(model)
-    settings = _suited_settings(specs) | settings | {"draws": draws, "chains": chains}
+    method = method or ("nuts" if exact.obstacle(specs) else specs[0]["method"])
+    if settings and method != "nuts":
+        raise InputError(
+            f'{listing(settings)} has no effect with method="{method}"; leave it out, or pass '
+            'method="nuts".'
+        )
+    unstored = {full_name(spec, name) for spec in specs for name in spec["unstored"]}
+    stored = [v for v in model.free_RVs + model.deterministics if v.name not in unstored]
 
     with Progress(progress) as shown:
         started = time.perf_counter()
-        shown.stage("Compiling")
-        run = _prepare(model, specs, draws * chains, shown)
-        shown.stage("Sampling")
-        idata = run(rng, **settings)
-        verdict = judge(idata)
-        if verdict.status != "good" and retry:
-            shown.stage("Sampling again, more carefully")
-            again = run(rng, **_careful(settings, verdict, idata))
-            second = replace(judge(again), retried=True)
-            if _rank(second) <= _rank(verdict):
-                idata, verdict = again, second
+        if method == "exact":
+            shown.stage("Drawing")
+            draws = draws or exact.affordable_draws(model, stored, chains, _DRAWS)
+            idata, verdict = exact.draw_exactly(model, specs, stored, (chains, draws), rng)
+        else:
+            settings |= {"draws": draws or _DRAWS, "chains": chains}
+            settings = _suited_settings(specs) | settings
+            idata, verdict = _nuts(model, stored, settings, retry, rng, shown)
+            idata = with_model(idata, model, specs)
         idata.posterior.attrs["sampling_time"] = time.perf_counter() - started
-        idata = with_model(idata, model)
-        update_spec(idata, method="nuts", verdict=asdict(verdict))
+        update_spec(idata, method=method, verdict=asdict(verdict))
         if log_likelihood:
             shown.stage("Computing the log-likelihood")
             idata["log_likelihood"] = pointwise_log_likelihood(idata, model, rng)
     if verdict.status != "good":
         report(f"The fit is {verdict.status}: {'; '.join(verdict.problems)}.", ConvergenceWarning)
     return idata
+
+
+def _nuts(
+    model: pm.Model,
+    stored: list[Variable],
+    settings: dict[str, Any],
+    retry: bool,
+    rng: np.random.Generator,
+    shown: Progress,
+) -> tuple[xr.DataTree, Verdict]:
+    shown.stage("Compiling")
+    run = _prepare(model, stored, settings["draws"] * settings["chains"], shown)
+    shown.stage("Sampling")
+    idata = run(rng, **settings)
+    verdict = judge(idata)
+    if verdict.status != "good" and retry:
+        shown.stage("Sampling again, more carefully")
+        again = run(rng, **_careful(settings, verdict, idata))
+        second = replace(judge(again), retried=True)
+        if _rank(second) <= _rank(verdict):
+            return again, second
+    return idata, verdict
 
 
 def _suited_settings(specs: list[dict[str, Any]]) -> dict[str, Any]:
@@ -133,9 +165,7 @@ def _rank(verdict: Verdict) -> int:
     return ("good", "poor", "failed").index(verdict.status)
 
 
-def _prepare(model: pm.Model, specs: list[dict[str, Any]], total: int, shown: Progress) -> Run:
-    unstored = {full_name(spec, name) for spec in specs for name in spec["unstored"]}
-    stored = [v for v in model.free_RVs + model.deterministics if v.name not in unstored]
+def _prepare(model: pm.Model, stored: list[Variable], total: int, shown: Progress) -> Run:
     if not program.suits(model):
         return lambda rng, **settings: _sample_with_pymc(model, rng, **settings)
     sampler = Sampler(model, stored, total)

@@ -69,9 +69,11 @@ def labelled(model: pm.Model, arrays: Mapping[str, np.ndarray], *leading: str) -
     return xr.Dataset(variables, coords)
 
 
-def with_model(idata: xr.DataTree, model: pm.Model) -> xr.DataTree:
+def with_model(
+    idata: xr.DataTree, model: pm.Model, specs: list[dict[str, Any]] | None = None
+) -> xr.DataTree:
     """Give a copy of a trace that also holds the model's data, spec and fixed parameters."""
-    specs, constants = specs_of(model), find_constants(model)
+    specs, constants = specs or specs_of(model), find_constants(model)
     posterior = group(idata, "posterior")
     sample_shape = posterior.sizes["chain"], posterior.sizes["draw"]
     fixed = {
@@ -118,6 +120,14 @@ def as_fitted(idata: xr.DataTree, model: pm.Model | None = None, name: str | Non
             f"The likelihood was edited after {spec['model']} built it, so bayesfin can't tell how "
             "it goes forward. Change only priors and fixed values, or add the model with register."
         )
+    fit = part_of(idata, spec)
+    if missing := [p for p in spec["parameters"] if p not in {*fit.draws, *spec["unstored"]}]:
+        raise InputError(f"The trace has no draws of {listing(missing)}; is it from this model?")
+    return fit
+
+
+def part_of(idata: xr.DataTree, spec: Mapping[str, Any]) -> Fitted:
+    """Gather what a fit holds of the factory that wrote `spec`."""
     prefix = full_name(spec, "")
 
     def own(*groups: str) -> dict[str, xr.DataArray]:
@@ -129,8 +139,6 @@ def as_fitted(idata: xr.DataTree, model: pm.Model | None = None, name: str | Non
     size = np.prod([idata.posterior.sizes[dim] for dim in ("chain", "draw")])
     for key in set(spec["settings"]) & set(stored):
         draws[key] = np.broadcast_to(stored[key].to_numpy(), (size, *stored[key].shape))
-    if missing := [p for p in spec["parameters"] if p not in draws and p not in spec["unstored"]]:
-        raise InputError(f"The trace has no draws of {listing(missing)}; is it from this model?")
     labels = {
         dim.removeprefix(prefix): index
         for array in (*posterior.values(), *stored.values())

@@ -12,6 +12,7 @@ from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.data.tables import refuse_cells, require_dates
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import data, dim, new_model
+from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
 from bayesfin.models.parts.linear import LinearPrior, observe, simulate_independent
 from bayesfin.models.parts.priors import Priors, PriorsArgument
@@ -81,11 +82,27 @@ def mean_covariance(
             shape=law.declare(given),
             near=linear.guide.mean,
         )
-    return _FAMILY.describe(model, checked, given.names, sampler=linear.sampler(), errors=errors)
+        store_posterior(linear.guide)
+    inexact = why_inexact(given, errors)
+    known = prior.proper and not inexact
+    return _FAMILY.describe(
+        model,
+        checked,
+        given.names,
+        sampler=linear.sampler(),
+        inexact=inexact,
+        log_evidence=prior.log_evidence(X.to_numpy(), Y.to_numpy()) if known else None,
+        errors=errors,
+    )
+
+
+def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    B, cov = stored_posterior(fit).draw(size, rng)
+    return {"cov": cov, "mu": B[:, 0]}
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     return simulate_independent(fit, ahead, fit.draws["mu"][:, None], fit.draws["cov"])
 
 
-_FAMILY = register("mean_covariance", simulate=_simulate)
+_FAMILY = register("mean_covariance", simulate=_simulate, exact=_exact)

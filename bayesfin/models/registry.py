@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from bayesfin.data.returns import Returns
@@ -42,6 +43,10 @@ class Family:
         sampler: Mapping[str, Any] | None = None,
         settings: Iterable[str] = (),
         unstored: Iterable[str] = (),
+        inexact: str | None = "this variant has no closed-form posterior",
+        chained: bool = False,
+        method: str = "nuts",
+        log_evidence: float | None = None,
         **options: Any,
     ) -> pm.Model:
         """Mark a finished model as one of this family, and return it.
@@ -62,9 +67,22 @@ class Family:
             Those of `parameters` that stay out of the posterior group when they are constants.
         unstored : iterable of str
             Variables too large to keep for every draw.
+        inexact : str or None
+            Why the family's `exact` does not hold for this model. Pass None where it does.
+        chained : bool
+            Whether `exact` runs a Markov chain. It is then called once for each chain, and its
+            draws are judged by R-hat.
+        method : {"nuts", "exact"}
+            The default of `fit`, for as long as the model is unedited.
+        log_evidence : float, optional
+            The log marginal likelihood, where the prior is proper and it has a closed form. Give
+            it with `returns.table` in the input's own unit; that table's Jacobian is added here.
         **options
             Whatever the family's functions need to know, as JSON values.
         """
+        if log_evidence is not None and returns is not None:
+            jacobian = returns.convention.log_jacobian(returns.table.to_numpy())
+            log_evidence += np.nansum(jacobian)
         spec = {
             "model": self.name,
             "name": model.prefix,
@@ -77,6 +95,10 @@ class Family:
             "sampler": dict(sampler or {}),
             "settings": list(settings),
             "unstored": list(unstored),
+            "inexact": inexact,
+            "chained": chained,
+            "method": method,
+            "log_evidence": log_evidence,
         }
         spec |= {"likelihood": _likelihood_digest(model.root, spec), "whole": _whole_digest(model)}
         model.add_coord(model.name_for(_MARK), [json.dumps(spec, default=lambda x: x.item())])
@@ -99,6 +121,8 @@ def register(name: str, *, filters: bool = False, **abilities: Callable[..., Any
         Each takes a `Fitted` first. ``simulate(fit, ahead)`` gives a `Simulation` for `forecast`.
         ``volatility(fit, kind, rng)`` and ``log_likelihood(fit, rng)`` give draws by dates; the
         latter is needed where the model's own pointwise density is not one given the past alone.
+        ``exact(fit, size, rng)`` gets a `Fitted` with no draws, and gives `size` posterior draws of
+        each free variable by name, for ``method="exact"``; it may give Deterministics too.
 
     Returns
     -------

@@ -12,6 +12,7 @@ from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.data.tables import require_dates, require_variation
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import data, dim, new_model
+from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
 from bayesfin.models.parts.linear import LinearPrior, observe, simulate_independent
 from bayesfin.models.parts.priors import Priors, PriorsArgument
@@ -87,9 +88,23 @@ def regression(
             shape=law.declare(given),
             near=linear.guide.mean,
         )
+        store_posterior(linear.guide)
+    inexact = why_inexact(given, errors)
     return _FAMILY.describe(
-        model, checked, given.names, response="y", sampler=linear.sampler(), errors=errors
+        model,
+        checked,
+        given.names,
+        response="y",
+        sampler=linear.sampler(),
+        inexact=inexact,
+        log_evidence=prior.log_evidence(*arrays) if prior.proper and not inexact else None,
+        errors=errors,
     )
+
+
+def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    B, cov = stored_posterior(fit).draw(size, rng)
+    return {"sigma": np.sqrt(cov[:, 0, 0]), "beta": B[:, 1:, 0], "intercept": B[:, 0, 0]}
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
@@ -99,4 +114,4 @@ def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     return simulate_independent(fit, ahead, means[..., None], variance)
 
 
-_FAMILY = register("regression", simulate=_simulate)
+_FAMILY = register("regression", simulate=_simulate, exact=_exact)

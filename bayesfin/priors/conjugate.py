@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, special
 
+_NUMBERS_AT_ONCE = 100_000  # a block of draws that stays in the processor's cache
+
 
 @dataclass(frozen=True)
 class NormalInverseWishart:
@@ -30,6 +32,25 @@ class NormalInverseWishart:
         """Which rows of B have no prior."""
         return np.diag(self.precision) == 0
 
+    @property
+    def proper(self) -> bool:
+        """Whether the density has a finite integral."""
+        return self.df > len(self.scale) - 1 and not self.flat.any()
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Give independent draws of B and of cov, with the draws along the first axis."""
+        responses = len(self.scale)
+        B, cov = np.empty((size, *self.mean.shape)), np.empty((size, responses, responses))
+        scale_root = linalg.cholesky(self.scale, lower=True)
+        spread = linalg.inv(linalg.cholesky(self.precision))
+        step = max(1, _NUMBERS_AT_ONCE // max(responses**2, self.mean.size))
+        for first in range(0, size, step):
+            block = slice(first, first + step)
+            roots = _inverse_wishart_roots(self.df, scale_root, len(B[block]), rng)
+            np.matmul(roots, roots.mT, out=cov[block])
+            B[block] = self.mean + spread @ rng.standard_normal(B[block].shape) @ roots.mT
+        return B, cov
+
     def update(self, X: np.ndarray, Y: np.ndarray) -> "NormalInverseWishart":
         """Give the posterior after these observations."""
         precision = self.precision + X.T @ X
@@ -51,3 +72,21 @@ class NormalInverseWishart:
             - self.df / 2 * np.linalg.slogdet(self.scale)[1]
             - responses / 2 * np.linalg.slogdet(self.precision)[1]
         )
+
+
+def _inverse_wishart_roots(
+    df: float, scale_root: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Give Cholesky factors of inverse-Wishart draws, by Bartlett's decomposition."""
+    order = len(scale_root)
+    diagonal = np.sqrt(rng.chisquare(df - order + np.arange(1, order + 1), (size, order)))
+    if order == 1:
+        return scale_root / diagonal[..., None]
+    factors, below = np.zeros((size, order * order)), np.flatnonzero(np.tri(order, k=-1))
+    factors[:, below] = rng.standard_normal((size, len(below)))
+    factors[:, :: order + 1] = diagonal
+    roots = np.repeat(scale_root[None], size, axis=0)
+    # NumPy has no batched triangular solve. Transposes are in Fortran order, so BLAS works in place.
+    for factor, root in zip(factors.reshape(size, order, order).mT, roots.mT, strict=True):
+        linalg.blas.dtrsm(1.0, factor, root, overwrite_b=True)
+    return roots

@@ -1,0 +1,34 @@
+"""What a factory needs to offer ``method="exact"``.
+
+In the model block, call ``store_posterior(prior.update(X, Y))``; pass
+``inexact=why_inexact(priors, errors)`` to `describe`; and register an ``exact(fit, size, rng)``
+that calls ``stored_posterior(fit).draw(size, rng)`` and names the pieces.
+"""
+
+from dataclasses import fields
+
+from bayesfin.models.fitted import Fitted
+from bayesfin.models.parts.building import data
+from bayesfin.models.parts.priors import Priors
+from bayesfin.priors.conjugate import NormalInverseWishart
+
+_FIELDS = [field.name for field in fields(NormalInverseWishart)]
+
+
+def why_inexact(priors: Priors, errors: str = "normal") -> str | None:
+    """Say what keeps a conjugate model from its closed form; None if nothing does."""
+    if errors != "normal":
+        return f"errors={errors!r} has no closed-form posterior"
+    return "priors given as a dict have no closed-form posterior" if len(priors) else None
+
+
+def store_posterior(posterior: NormalInverseWishart, name: str = "conjugate") -> None:
+    """Keep a conjugate posterior among the open model's data, and so with each of its fits."""
+    for field in _FIELDS:
+        data(f"{name}_{field}", getattr(posterior, field))
+
+
+def stored_posterior(fit: Fitted, name: str = "conjugate") -> NormalInverseWishart:
+    """Read what `store_posterior` kept."""
+    mean, precision, df, scale = (fit.constants[f"{name}_{field}"] for field in _FIELDS)
+    return NormalInverseWishart(mean, precision, df.item(), scale)
