@@ -121,5 +121,5 @@ def span(index: pd.Index) -> str:
 
 
 def _days_per_year(index: pd.DatetimeIndex) -> int:
-    counts = np.bincount(index.dayofweek, minlength=_WEEK)
+    counts = np.bincount(index.day_of_week, minlength=_WEEK)
     return _TRADING_DAYS[max(5, int(np.sum(counts > 0.4 * counts.max())))]

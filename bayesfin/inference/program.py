@@ -85,10 +85,16 @@ def reduce_model(model: pm.Model, stored: Sequence[Variable]) -> Program:
 def _with_inputs(
     outputs: list[Variable], fixed: list[Variable], data: list[np.ndarray], free: list[Variable]
 ) -> Graph:
-    inputs = [variable.type() for variable in fixed]
-    outputs = clone_replace(outputs, dict(zip(fixed, inputs, strict=True)))
+    inputs = [*map(_of_any_length, fixed)]
+    parameters = [*map(_of_any_length, free)]
+    swaps = dict(zip(fixed + free, inputs + parameters, strict=True))
+    outputs = clone_replace(outputs, swaps, rebuild_strict=False)
     arrays = [np.array(x, dtype=v.dtype, order="C") for x, v in zip(data, fixed, strict=True)]
-    return Graph(free, inputs, outputs, arrays)
+    return Graph(parameters, inputs, outputs, arrays)
+
+
+def _of_any_length(variable: Variable) -> Variable:
+    return variable.type.clone(shape=[1 if n == 1 else None for n in variable.type.shape])()
 
 
 def _fixed_parts(outputs: list[Variable], parameters: list[Variable]) -> list[Variable]:

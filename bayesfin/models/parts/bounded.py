@@ -94,9 +94,13 @@ def bounded(
 
     def begin(dist: Tensor, low: Tensor, high: Tensor, wanted: Tensor, *_: Tensor) -> Tensor:
         usual = support_point(dist)
-        low, wanted = low + pt.zeros_like(usual), wanted + pt.zeros_like(usual)
-        middle = low + (high - low.sum()) / (low.size + 1) if summed else (low + high) / 2
-        point = pt.switch(pt.isinf(high), low + pt.maximum(abs(low), abs(wanted)), middle)
+        low, wanted = pt.second(usual, low), pt.second(usual, wanted)
+        if summed:
+            point = low + (high - low.sum()) / (low.size + 1)
+        elif lower is None or upper is None:
+            point = wanted if lower is upper else low + abs(wanted) if upper is None else high - 1
+        else:
+            point = (low + high) / 2
         for better in (usual, wanted):
             point = pt.switch(inside(better, low, high), better, point)
         return point

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesfin.errors import InputError
 
 type Tensor = Any  # a PyTensor variable, or a number or array that stands for one
+
+_SETTINGS = "settings"
 
 
 def new_model(name: str | None) -> pm.Model:
@@ -43,9 +44,22 @@ def data(name: str, values: Any, *dims: str) -> Tensor:
 
 
 def setting(value: Any) -> Tensor:
-    """Hold a number that came from the data outside the graph, so new data compiles nothing."""
-    array = np.array(value, dtype=float, order="C")
-    return pytensor.shared(array, shape=tuple(1 if n == 1 else None for n in array.shape))
+    """Hold numbers that came from the data outside the graph, so new data compiles nothing.
+
+    All go into one `pm.Data`, since PyMC's predictive samplers take unnamed data as changed.
+    """
+    model, array = pm.modelcontext(None), np.asarray(value, dtype=float)
+    store = model.named_vars.get(model.name_for(_SETTINGS))
+    if store is None:
+        store = pm.Data(_SETTINGS, np.empty(0))
+    held = store.get_value(borrow=True)
+    store.set_value(np.concatenate([held, array.shape, array.ravel()]), borrow=True)
+    first = len(held) + array.ndim
+    if not array.ndim:
+        return store[first]
+    # The lengths are data too, so that other sizes share the graph.
+    shape = [1 if n == 1 else store[len(held) + i].astype("int64") for i, n in enumerate(array.shape)]
+    return store[first : first + array.size].reshape(shape)
 
 
 def declare(

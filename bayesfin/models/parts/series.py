@@ -47,6 +47,7 @@ class Series:
     present: Tensor
     sd: float
     average: float
+    count: int
 
     @classmethod
     def add(cls, returns: pd.Series, model_name: str) -> "Series":
@@ -60,7 +61,7 @@ class Series:
             calendar = dim("calendar", returns.index)
             present = data("present", returns.notna(), calendar)
             values = pt.zeros_like(present)[present.nonzero()].set(observed)
-        return cls(date, calendar, observed, values, present, seen.std(ddof=0), seen.mean())
+        return cls(date, calendar, observed, values, present, seen.std(ddof=0), seen.mean(), len(seen))
 
     @property
     def has_gaps(self) -> bool:
@@ -73,7 +74,7 @@ class Series:
 
     def declare_mean(self, priors: Priors, name: str, slack: float = 1.0) -> Tensor:
         """Add a constant mean, whose prior is `slack` standard deviations of a return wide."""
-        error = self.sd / np.sqrt(len(pm.modelcontext(None).coords[self.date]))
+        error = self.sd / np.sqrt(self.count)
         default = pm.Normal.dist(0, setting(slack * np.hypot(self.sd, self.average)))
         return priors.declare(name, default, start=setting(self.average), scale=setting(error))
 

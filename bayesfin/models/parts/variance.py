@@ -165,7 +165,7 @@ class Dynamics:
             self.form.level(setting(series.sd**2)),
             self.form.persistence(self.z, **sums),
         )
-        dates = series.observed.shape[0]
+        dates = setting(series.count)
         news = abs(sums["alpha"] + (0 if isinstance(self.form, Log) else sums["gamma"] / 2))
         room = abs(1 - persistence) + _OMEGA_SLACK * news / pt.sqrt(dates) + 1 / dates
         if isinstance(self.form, Log):
