@@ -16,14 +16,19 @@ def horizon_moments(
     """Give the predictive mean and covariance of decimal simple returns, and those of each draw.
 
     Simple returns compound as equal independent periods, which is exact for one period and for
-    independent returns. Log moments are pooled over the posterior and converted once, because
-    fat-tailed log returns have no finite simple mean to average.
+    independent returns; correlation between periods then enters as it would for lognormal ones.
+    Log moments are pooled over the posterior and converted once, because fat-tailed log returns
+    have no finite simple mean to average.
     """
     scale, (draws, assets) = convention.scale, simulation.mean.shape
 
     def moments(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         mean, cov = simulation.mean[rows] / scale, simulation.cov[rows] / scale**2
-        return (mean, cov) if convention.kind == "log" else _compounded(mean, cov, horizon)
+        if convention.kind == "log" or horizon == 1:
+            return mean, cov
+        if simulation.serial_cov is None:
+            return _compounded(mean, cov, horizon)
+        return _compounded_serially(mean, cov, simulation.serial_cov[rows] / scale**2, horizon)
 
     means, average_cov = np.empty((draws, assets)), np.zeros((assets, assets))
     step = max(1, _NUMBERS_AT_ONCE // assets**2)
@@ -39,11 +44,19 @@ def horizon_moments(
 
 
 def _compounded(mean: np.ndarray, cov: np.ndarray, horizon: int) -> tuple[np.ndarray, np.ndarray]:
-    if horizon == 1:
-        return mean, cov
     growth = np.maximum(1 + mean / horizon, 1e-12)
     products = _outer(growth)
     return growth**horizon - 1, products**horizon * ((1 + cov / horizon / products) ** horizon - 1)
+
+
+def _compounded_serially(
+    mean: np.ndarray, cov: np.ndarray, serial: np.ndarray, horizon: int
+) -> tuple[np.ndarray, np.ndarray]:
+    apart_mean, apart_cov = _compounded(mean, cov - serial, horizon)
+    relative = serial / _outer(np.maximum(1 + mean / horizon, 1e-12))
+    lift = np.exp(np.diagonal(relative, axis1=-2, axis2=-1) / 2)
+    together = apart_cov * np.exp(relative) + _outer(1 + apart_mean) * np.expm1(relative)
+    return (1 + apart_mean) * lift - 1, together * _outer(lift)
 
 
 def _lognormal(mean: np.ndarray, cov: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from bayesfin import limits
 from bayesfin.data.tables import has_dates
 from bayesfin.errors import InputError, report
 from bayesfin.inference.compounding import horizon_moments
-from bayesfin.inference.updating import coming_regressors, trusted, with_new_data
+from bayesfin.inference.updating import coming_regressors, trusted, with_new_data, with_start
 from bayesfin.labels import require_count, seeded
 from bayesfin.models.fitted import Ahead, Fitted
 from bayesfin.predictive import Predictive
@@ -33,6 +33,7 @@ def forecast(
     new_data: Any = None,
     exog: Any = None,
     risk_free: pd.Series | None = None,
+    start: Any = None,
     parameter_uncertainty: bool = True,
     model: pm.Model | None = None,
     name: str | None = None,
@@ -59,6 +60,9 @@ def forecast(
         by name holds for every coming period.
     risk_free : Series, optional
         The rate on the dates of `new_data`, where the fit was given a Series.
+    start : "mean", dict, Series or DataFrame, optional
+        The state that a `predictive_var` starts from, in place of the latest: the sample mean,
+        values by name, or a row for each lag, oldest first. Names left out keep their latest values.
     parameter_uncertainty : bool
         False plugs in the posterior mean.
     model : pymc.Model, optional
@@ -83,7 +87,7 @@ def forecast(
     fit = trusted(idata, model, name, force)
     if fit.response in fit.tables:
         fit.convention.require_returns(fit.returns, f"To be forecast, {fit.response}")
-    fit = with_new_data(fit, new_data, exog, risk_free)
+    fit = with_start(with_new_data(fit, new_data, exog, risk_free), start)
     if not parameter_uncertainty:
         fit = fit.at_mean()
     return predictive_of(fit, horizon, draws, exog, seeded(random_seed))

@@ -165,6 +165,7 @@ def part_of(idata: xr.DataTree, spec: Mapping[str, Any]) -> Fitted:
         tables=tables,
         constants={k: v.to_numpy() for k, v in stored.items() if k not in dated},
         labels=labels,
+        edited=spec["edited"],
     )
 
 

@@ -20,6 +20,8 @@ from bayesfin.models.fitted import Fitted
 
 # The tables that `exog=` continues.
 _REGRESSOR_TABLES = ("X", "exog", "variance_exog")
+# Those that it continues on the dates of new data only, because the model forecasts them too.
+_FORECAST_TABLES = ("predictors",)
 
 
 def trusted(idata: xr.DataTree, model: pm.Model | None, name: str | None, force: bool) -> Fitted:
@@ -41,6 +43,11 @@ def with_new_data(fit: Fitted, new_data: Any, exog: Any, risk_free: pd.Series | 
             "Series, and must be left out otherwise."
         )
     if new_data is None:
+        if exog is not None and set(_FORECAST_TABLES) & set(fit.tables):
+            raise InputError(
+                f"exog has no effect on {fit.family.name} without new_data, as it forecasts its "
+                "own predictors; to choose their values now, pass start=."
+            )
         return fit
     if not fit.family.filters:
         raise InputError(
@@ -62,7 +69,7 @@ def with_new_data(fit: Fitted, new_data: Any, exog: Any, risk_free: pd.Series | 
     _require_same_scale(old, checked.table)
     returns = checked.table.mask(checked.zeros) if fit.options.get("stale_zeros") else checked.table
     tables = dict(fit.tables) | {fit.response: pd.concat([old, returns.reindex(new.index)])}
-    for key in set(_REGRESSOR_TABLES) & set(tables):
+    for key in {*_REGRESSOR_TABLES, *_FORECAST_TABLES} & set(tables):
         if exog is None or not isinstance(exog, pd.DataFrame | pd.Series):
             raise InputError("new_data needs exog=, with the regressors on its dates.")
         later = on_dates_of(new, as_table(exog, "exog"), ("new_data", "exog"))
@@ -72,9 +79,14 @@ def with_new_data(fit: Fitted, new_data: Any, exog: Any, risk_free: pd.Series | 
     return replace(fit, tables=tables)
 
 
+def with_start(fit: Fitted, start: Any) -> Fitted:
+    """Make a fit go forward from a chosen state; None keeps the latest."""
+    return fit if start is None else fit.family.ability("start")(fit, start)
+
+
 def coming_regressors(fit: Fitted, exog: Any, horizon: int) -> pd.DataFrame | None:
     """Give the rows of `exog` for the periods after the fit's data."""
-    if exog is None:
+    if exog is None or set(_FORECAST_TABLES) & set(fit.tables):
         return None
     known = [fit.tables[key].columns for key in _REGRESSOR_TABLES if key in fit.tables]
     if not known:

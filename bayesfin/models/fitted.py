@@ -29,6 +29,8 @@ class Fitted:
         The rest of the model's `pm.Data`.
     labels : mapping of Index
         The coordinates.
+    edited : bool
+        Whether anything, a prior or data too, was changed or added after the factory returned.
     """
 
     family: Family
@@ -40,6 +42,7 @@ class Fitted:
     tables: Mapping[str, pd.DataFrame]
     constants: Mapping[str, np.ndarray]
     labels: Mapping[str, pd.Index]
+    edited: bool = False
 
     @property
     def size(self) -> int:
@@ -102,9 +105,12 @@ class Simulation:
         Moments of the *sum* of the returns over the horizon, given each draw.
     states : mapping of arrays (repeat, draw, period)
         What drove each path, such as its "volatility".
+    serial_cov : array (draw, asset, asset), optional
+        The part of `cov` that comes from correlation between different periods, if there is any.
     """
 
     paths: np.ndarray
     mean: np.ndarray
     cov: np.ndarray
     states: Mapping[str, np.ndarray] = field(default_factory=dict)
+    serial_cov: np.ndarray | None = None
