@@ -1,0 +1,268 @@
+"""Expected returns from market equilibrium, with an investor's views as observations."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesfin.data.returns import ReturnsOptions
+from bayesfin.errors import InputError
+from bayesfin.labels import listing
+from bayesfin.models.black_litterman import market as markets
+from bayesfin.models.black_litterman import posterior
+from bayesfin.models.black_litterman.mean import declare_mean
+from bayesfin.models.black_litterman.opinions import Opinions
+from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
+from bayesfin.models.parts.closed_form import store_posterior, why_inexact
+from bayesfin.models.parts.conjugate import whitener
+from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
+from bayesfin.models.parts.linear import LinearPrior, observe
+from bayesfin.models.parts.priors import Priors, PriorsArgument
+from bayesfin.models.registry import register
+from bayesfin.predictive.checks import number
+from bayesfin.predictive.views import View
+from bayesfin.priors.conjugate import NormalInverseWishart
+from bayesfin.priors.defaults import shrinkage
+from bayesfin.priors.joint import Conjugate, Diffuse
+
+_TAU = 0.05
+_RISK_AVERSION = 2.5
+
+
+def black_litterman(
+    returns: Any = None,
+    *,
+    cov: Any = None,
+    market_weights: Any,
+    views: View | Iterable[View] = (),
+    tau: float | None = None,
+    risk_aversion: float | str = _RISK_AVERSION,
+    market_premium: float | None = None,
+    active: bool = False,
+    history_informs_mean: bool = False,
+    errors: str = "normal",
+    half_life: float | str | None = None,
+    priors: PriorsArgument = None,
+    name: str | None = None,
+    **reading: Unpack[ReturnsOptions],
+) -> pm.Model:
+    """Model mu ~ Normal(equilibrium, tau cov), and observe views ~ Normal(P mu, Omega).
+
+    The equilibrium is risk_aversion * cov @ market_weights. Every variable is an annual decimal,
+    whatever the data's unit and frequency, and means and forecasts are of excess returns.
+
+    Parameters
+    ----------
+    returns : DataFrame, Series or array, optional
+        Dates by assets. The covariance is then uncertain, and a forecast step is one of their periods.
+    cov : DataFrame or array, optional
+        In place of `returns`: a known annual covariance of decimal returns. A forecast step is a
+        year, unless `periods_per_year` is given.
+    market_weights : Series or dict
+        Weights or market values by name; they are divided by their sum.
+    views : View or list of View
+        One that states no uncertainty is as uncertain as the prior (He and Litterman 1999).
+    tau : float, optional
+        One over the years of `returns` by default, or 0.05 with `cov`.
+    risk_aversion : float or "implied"
+        "implied" is the market's premium over its variance.
+    market_premium : float, optional
+        The annual premium for "implied". The default is the market's mean excess return in `returns`.
+    active : bool
+        Model returns in excess of the benchmark `market_weights`. `mu` is then alpha, with a prior
+        mean of zero, and forecasts are of active returns.
+    history_informs_mean : bool
+        Let the mean of `returns` bear on `mu`. By default they inform only the covariance.
+    errors : {"normal", "t"}
+    half_life : float or "auto", optional
+        As in `mean_covariance`. The years behind the default `tau` are then the weighted ones.
+    priors : dict, Diffuse or Conjugate, optional
+        A dict may set `mu`, `tau`, `risk_aversion` and, with `returns`, `cov`, `history_mean` and `nu`.
+    name : str, optional
+        Build inside the enclosing model, with this prefix.
+    **reading
+        `kind`, `unit`, `periods_per_year` and `risk_free`; see docs/conventions.md.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> returns = bf.datasets.industries()[["Hlth", "Money", "Utils"]]
+    >>> model = bf.models.black_litterman(
+    ...     cov=12 * returns.cov(),
+    ...     market_weights={"Hlth": 5, "Money": 4, "Utils": 1},
+    ...     views=bf.View({"Hlth": 1, "Money": -1}, 0.02, confidence=0.6),
+    ... )
+    >>> model.coords["view"]
+    ('1: Hlth - Money',)
+    """
+    law = choose_law(errors, ELLIPTICAL)
+    if (returns is None) == (cov is None):
+        raise InputError("black_litterman takes returns or cov=, an annual covariance: give one.")
+    for option, value in (("active", active), ("history_informs_mean", history_informs_mean)):
+        if not isinstance(value, bool):
+            raise InputError(f"{option} must be True or False, not {value!r}.")
+    if returns is None:
+        _refuse(
+            "with cov=, which is in annual decimals and gives excess returns",
+            **{
+                key: value is not None
+                for key, value in reading.items()
+                if key != "periods_per_year"
+            },
+            errors=errors != "normal",
+            half_life=half_life is not None,
+            history_informs_mean=history_informs_mean,
+        )
+        market = markets.from_covariance(cov, reading.get("periods_per_year"))
+    else:
+        market = markets.from_history(returns, half_life, **reading)
+    sets_aversion = risk_aversion != _RISK_AVERSION or market_premium is not None
+    if active:
+        _refuse(
+            "with active=True, where alpha is centred on zero",
+            risk_aversion=sets_aversion,
+            history_informs_mean=history_informs_mean,
+        )
+    reads_mean = history_informs_mean or (risk_aversion == "implied" and market_premium is None)
+    if market.years and reads_mean and reading.get("risk_free") is None:
+        raise InputError(
+            "The mean of returns is used here, so it must be an excess return; pass risk_free=, "
+            "or risk_free=0 if they are excess returns already."
+        )
+    assets, weights = market.assets, markets.shares(market_weights, market.assets)
+    names = ["mu", "tau", *([] if active else ["risk_aversion"])]
+    if market.years:
+        names += ["cov", *([] if history_informs_mean else ["history_mean"]), *law.names]
+    given = Priors(priors, names, joint=bool(market.years))
+    _refuse("with a prior on it", risk_aversion=sets_aversion and "risk_aversion" in given)
+    default_tau = 1 / market.years if market.years else _TAU
+    tau = default_tau if tau is None else number(tau, "tau", above=0)
+    risk_aversion = markets.aversion(market, weights, risk_aversion, market_premium)
+    benchmark = weights if active else None
+    opinions = Opinions.read(views, assets, tau * market.cov, benchmark)
+    soft = opinions.uncertain
+    if "mu" in given and (active or len(soft.values) < len(opinions.values)):
+        raise InputError("A prior on 'mu' does not combine with exact views or with active=True.")
+    linear = _history_prior(market, given) if market.years else None
+
+    with new_model(name) as model:
+        asset, asset_b = dim("asset", assets), dim("asset_b", assets)
+        if linear is None:
+            Sigma = data("cov", market.cov, asset, asset_b)
+            W = whitener(Sigma)
+        else:
+            W = linear.covariance("cov", (asset, asset_b))
+            Sigma = model["cov"]
+        w, scale = setting(weights), _positive("tau", tau, given)
+        if active:
+            # The benchmark's own alpha is given a variance here, and then held at zero.
+            spread = posterior.active_covariance(Sigma, w) + setting(market.cov.diagonal().mean())
+            centre, prior_W = 0 * w, whitener(spread)
+        else:
+            centre, prior_W = _positive("risk_aversion", risk_aversion, given) * (Sigma @ w), W
+        centre = pm.Deterministic("equilibrium", centre, dims=asset)
+        if "mu" in given:
+            mu = given.declare("mu", dims=[asset])
+        else:
+            evidence = setting(market.years) * (W.T @ W)
+            history = (evidence, evidence @ setting(market.mean)) if history_informs_mean else None
+            mu = declare_mean(
+                "mu",
+                asset,
+                centre,
+                prior_W / pt.sqrt(scale),
+                opinions,
+                neutral=benchmark,
+                history=history,
+            )
+        if linear is not None:
+            date, per_year = dim("date", market.returns.table.index), setting(market.per_year)
+            observed = data("observed_returns", market.returns.table, date, asset)
+            observe(
+                "returns",
+                observed,
+                (date, asset),
+                X=pt.ones((observed.shape[0], 1)) / per_year,
+                B=mu[None] if history_informs_mean else linear.intercept("history_mean", W, asset),
+                whitener=W * pt.sqrt(per_year),
+                law=law,
+                shape=law.declare(given),
+                near=linear.guide.mean,
+                weights=data("weights", market.weights, date) if market.weighted else None,
+            )
+            store_posterior(linear.guide)
+        if len(soft.values):
+            view = dim("view", soft.labels)
+            pm.Normal(
+                "views",
+                data("view_weights", soft.picks, view, asset) @ mu,
+                data("view_sd", np.sqrt(soft.variances), view),
+                observed=data("observed_views", soft.values, view),
+                dims=view,
+            )
+    inexact = why_inexact(given, errors)
+    if market.years and (len(opinions.values) or history_informs_mean):
+        inexact = (
+            "views and a shared mean bear on an uncertain covariance, which has no closed form"
+        )
+    return _FAMILY.describe(
+        model,
+        market.returns,
+        dict.fromkeys([*names, "cov"]),
+        sampler=linear.sampler() if linear else {},
+        settings=["tau", "risk_aversion", *([] if linear else ["cov"])],
+        inexact=inexact,
+        errors=errors,
+        views=opinions.to_json(),
+        market_weights=weights.tolist(),
+        active=active,
+        history_informs_mean=history_informs_mean,
+        years=market.years,
+        weighted=market.weighted,
+        history_mean=market.mean.tolist(),
+        normal_mean="mu" not in given and not (history_informs_mean and errors != "normal"),
+    )
+
+
+def _history_prior(market: markets.Market, given: Priors) -> LinearPrior:
+    """Give the prior of the regression whose coefficients and covariance are the annual ones."""
+    root = np.sqrt(market.per_year)
+    Y = market.returns.table * root
+    X = pd.DataFrame({"intercept": 1 / root}, index=Y.index)
+
+    def default() -> NormalInverseWishart:
+        prior = shrinkage(Y.to_numpy(), market.weights)
+        return replace(prior, mean=prior.mean * root, precision=prior.precision / root**2)
+
+    if not isinstance(given.joint, Diffuse | Conjugate | None):
+        raise InputError(
+            "The only joint priors that black_litterman takes are Diffuse and Conjugate."
+        )
+    prior = (
+        given.joint.resolve_weighted(X, Y, default, market.weights) if given.joint else default()
+    )
+    return LinearPrior(given, prior, prior.update(X.to_numpy(), Y.to_numpy(), market.weights))
+
+
+def _positive(name: str, value: float, given: Priors) -> Tensor:
+    return given.declare(name, lower=0.0) if name in given else data(name, value)
+
+
+def _refuse(where: str, **stated: bool) -> None:
+    if unused := [name for name, is_stated in stated.items() if is_stated]:
+        raise InputError(f"{listing(unused)} has no effect {where}; leave it out.")
+
+
+_FAMILY = register(
+    "black_litterman",
+    simulate=posterior.simulate,
+    exact=posterior.exact,
+    views=posterior.views_and_prior,
+)

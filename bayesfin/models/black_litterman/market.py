@@ -1,0 +1,136 @@
+"""What Black-Litterman knows of the market: a given covariance, or a history of returns."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesfin import limits
+from bayesfin.data.dates import resolve_periods_per_year
+from bayesfin.data.returns import Convention, Returns, check_returns
+from bayesfin.data.tables import as_table, refuse_cells, require_dates
+from bayesfin.errors import InputError
+from bayesfin.labels import listing, require_count
+from bayesfin.predictive import checks
+from bayesfin.priors.forgetting import decaying_weights, half_life_scores
+
+_LEAST_DATES = 3
+_MOST_VOLATILITY = 3
+_LEAST_EIGENVALUE = 1e-10
+
+
+@dataclass(frozen=True)
+class Market:
+    """Annual decimal figures, and the decimal simple returns behind them, which may be no rows.
+
+    `cov` is the given or the sample covariance. Each date counts with its entry of `weights`.
+    """
+
+    returns: Returns
+    cov: np.ndarray
+    mean: np.ndarray
+    years: float
+    weights: np.ndarray
+
+    @property
+    def assets(self) -> pd.Index:
+        """The names of the assets."""
+        return self.returns.table.columns
+
+    @property
+    def weighted(self) -> bool:
+        """Whether older dates count for less."""
+        return bool((self.weights < 1).any())
+
+    @property
+    def per_year(self) -> float:
+        """The number of periods in a year."""
+        return self.returns.convention.per_year("Black-Litterman, which works in annual terms,")
+
+
+def from_covariance(cov: Any, periods_per_year: float | None, *, invertible: bool = True) -> Market:
+    """Check an annual covariance of decimal returns."""
+    assets = checks.labelled_table(cov, "cov").columns
+    require_count(len(assets), "The number of assets in cov", most=limits.ASSETS)
+    matrix = checks.covariance_by_name(cov, assets)
+    sd = np.sqrt(np.diag(matrix))
+    if (large := sd > _MOST_VOLATILITY).any():
+        raise InputError(
+            f"cov gives {listing(assets[large])} a volatility over {_MOST_VOLATILITY:.0%} a year, "
+            "which looks like percent; give decimals, with 0.04 for a volatility of 20%."
+        )
+    values, vectors = np.linalg.eigh(matrix / np.outer(*[np.where(sd > 0, sd, 1)] * 2))
+    if invertible and values[0] < _LEAST_EIGENVALUE:
+        loadings = np.abs(vectors[:, 0])
+        raise InputError(
+            f"cov is singular: a mix of {listing(assets[loadings > loadings.max() / 2])} has no "
+            "risk. Drop one, or pass the returns themselves, which works for any number of assets."
+        )
+    empty = as_table(pd.DataFrame(matrix, columns=assets), "cov").iloc[:0]
+    per_year = resolve_periods_per_year(empty.index, periods_per_year) or 1
+    convention = Convention(periods_per_year=per_year, risk_free=0.0)
+    return Market(
+        Returns(empty, convention, {}, empty), matrix, np.zeros(len(assets)), 0.0, np.empty(0)
+    )
+
+
+def from_history(returns: Any, half_life: Any = None, **reading: Any) -> Market:
+    """Check returns, and restate them as decimal simple ones, which views are about."""
+    checked = check_returns(returns, **reading)
+    refuse_cells(checked.table.isna(), "returns", "has no value", "drop the date or the asset")
+    require_dates(len(checked.table), _LEAST_DATES, "black_litterman")
+    per_year = checked.convention.per_year("Black-Litterman, which works in annual terms,")
+    table = checked.convention.to_simple(checked.table)
+    convention = Convention("simple", "decimal", per_year, checked.convention.risk_free or 0.0)
+    Y = table.to_numpy()
+    if isinstance(half_life, str) and half_life == "auto":
+        half_life = float(half_life_scores(Y).idxmax())
+    weights = decaying_weights(len(Y), np.inf if half_life is None else half_life)
+    if (dates := weights.sum()) < _LEAST_DATES:
+        raise InputError(f"half_life leaves the weight of only {dates:.3g} dates; raise it.")
+    return Market(
+        replace(checked, table=table, convention=convention),
+        per_year * np.atleast_2d(np.cov(Y, rowvar=False, aweights=weights)),
+        per_year * weights @ Y / dates,
+        float(dates / per_year),
+        weights,
+    )
+
+
+def shares(market_weights: Any, assets: pd.Index, what: str = "market_weights") -> np.ndarray:
+    """Turn market weights or values into shares of their total."""
+    if isinstance(market_weights, dict | pd.Series) and assets.inferred_type == "string":
+        market_weights = pd.Series(market_weights).rename(str)
+    values = checks.holdings(market_weights, assets, what)
+    if (values < 0).any() or not values.any():
+        raise InputError(
+            f"{what} must be weights or market values, none negative and not all zero; "
+            f"check {listing(assets[values <= 0])}."
+        )
+    return values / values.sum()
+
+
+def aversion(market: Market, weights: np.ndarray, stated: Any, premium: float | None) -> float:
+    """Give the market's risk aversion: as stated, or its premium over its variance."""
+    if premium is None and isinstance(stated, Real):
+        return checks.number(stated, "risk_aversion", above=0)
+    if premium is None and stated != "implied":
+        raise InputError(f'risk_aversion must be a positive number or "implied", not {stated!r}.')
+    if premium is not None:
+        if stated != "implied":
+            raise InputError('market_premium has an effect only with risk_aversion="implied".')
+        premium = checks.number(premium, "market_premium", above=0)
+        premium = checks.annual_decimal(premium, "market_premium", most=1)
+    elif not market.years:
+        raise InputError(
+            'risk_aversion="implied" needs returns, or market_premium=, the annual expected '
+            "excess return of the market."
+        )
+    elif (premium := weights @ market.mean) <= 0:
+        raise InputError(
+            f"The market earned {premium:.2%} a year over the risk-free rate in these returns, "
+            "which implies no risk aversion; pass market_premium=."
+        )
+    return float(premium / (weights @ market.cov @ weights))

@@ -1,0 +1,196 @@
+"""Returns and their predictors as one vector autoregression."""
+
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesfin import limits
+from bayesfin.data.dates import frequency
+from bayesfin.data.regressors import check_regressors, with_constant
+from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
+from bayesfin.data.tables import require_dates, require_distinct, require_variation
+from bayesfin.errors import InputError
+from bayesfin.labels import require_count, require_unique
+from bayesfin.models.fitted import Fitted
+from bayesfin.models.parts.building import data, dim, new_model
+from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
+from bayesfin.models.parts.errors import ELLIPTICAL
+from bayesfin.models.parts.linear import LinearPrior, observe
+from bayesfin.models.parts.priors import Priors, PriorsArgument
+from bayesfin.models.predictive_var import forward, stationarity
+from bayesfin.models.registry import register
+from bayesfin.priors.minnesota import Minnesota
+
+
+def predictive_var(
+    returns: Any,
+    predictors: Any = None,
+    lags: int = 1,
+    *,
+    lagged_returns: bool = True,
+    stationary: bool = False,
+    priors: PriorsArgument = None,
+    name: str | None = None,
+    **reading: Unpack[ReturnsOptions],
+) -> pm.Model:
+    """Model z = (returns, predictors) as z_t = intercept + (z_(t-1), ..., z_(t-lags)) coef + e_t.
+
+    The shocks e are normal, with covariance `cov`.
+
+    Parameters
+    ----------
+    returns : DataFrame, Series or array
+        Dates by assets.
+    predictors : DataFrame, Series or array, optional
+        In any unit, each on the date at whose end it is known. Do not lag them; the factory does.
+    lags : int
+    lagged_returns : bool
+        Whether past returns are regressors too. Barberis (2000) leaves them out.
+    stationary : bool
+        Keep only coefficients under which shocks die out. `fit` then draws exactly by default.
+    priors : Minnesota, Diffuse, Conjugate or dict, optional
+        A dict may set `intercept`, `coef` and `cov`. The default is ``Minnesota()``.
+    name : str, optional
+        Build inside the enclosing model, with this prefix.
+    **reading
+        `kind`, `unit`, `periods_per_year` and `risk_free` of `returns`; see docs/conventions.md.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> market = bf.datasets.factors()["Mkt-RF"][:"1993-06"]
+    >>> model = bf.models.predictive_var(market, bf.datasets.predictors()["dividend_yield"])
+    >>> model.coords["regressor"]
+    ('Mkt-RF(-1)', 'dividend_yield(-1)')
+    """
+    require_count(lags, "lags", most=limits.LAGS)
+    for option, value in (("lagged_returns", lagged_returns), ("stationary", stationary)):
+        if not isinstance(value, bool):
+            raise InputError(f"{option} must be True or False, not {value!r}.")
+    if predictors is None and not lagged_returns:
+        raise InputError(
+            "Nothing is left to predict with; pass predictors, or use mean_covariance."
+        )
+    given = Priors(priors, ["intercept", "coef", "cov"], joint=True)
+    others = (
+        {} if predictors is None else {"predictors": check_regressors(predictors, "predictors")}
+    )
+    whole = check_returns(returns, "returns", others, **reading)
+    assets, series = whole.table.shape[1], _side_by_side(whole)
+    sources, predictor_names = (
+        series.columns[0 if lagged_returns else assets :],
+        series.columns[assets:],
+    )
+    require_count(lags * len(sources), "The number of lagged series", most=limits.REGRESSORS)
+    needed = 2 * lags + 3
+    require_dates(len(series), needed, f"predictive_var with lags={lags}")
+    tables = {"lagged": _lagged(series[sources], lags)[lags:], "series": series[lags:]}
+    checked = Returns(whole.table[lags:], whole.convention, tables, whole.zeros[lags:])
+    checked = checked.complete_dates()
+    X, Z = with_constant(checked.others["lagged"]), checked.others["series"]
+    require_dates(len(Z) + lags, needed, f"predictive_var with lags={lags}")
+    require_variation(Z, "returns and predictors")
+    require_distinct(Z, "returns and predictors")
+    joint = given.joint or Minnesota()
+    if isinstance(joint, Minnesota):
+        prior = joint.for_lags(X, Z, sources, predictor_names)
+    else:
+        prior = joint.resolve(X, Z, partial(Minnesota().for_lags, X, Z, sources, predictor_names))
+    linear = LinearPrior(given, prior, guide=prior.update(X.to_numpy(), Z.to_numpy()))
+    near, likelihood = linear.guide.mean, partial(observe, law=ELLIPTICAL["normal"], shape=[])
+
+    with new_model(name) as model:
+        date, asset = dim("date", Z.index), dim("asset", checked.table.columns)
+        both, regressor = dim("series", Z.columns), dim("regressor", X.columns[1:])
+        W = linear.covariance("cov", (both, dim("series_b", Z.columns)))
+        coef = linear.slopes("coef", W, regressor, both)
+        B = pt.concatenate([linear.intercept("intercept", W, both, coef), coef])
+        if stationary:
+            stationarity.restrict(
+                model["coef"], lags, len(sources), len(Z), smooth="coef" not in given
+            )
+        lagged = data("lagged", X.iloc[:, 1:], date, regressor)
+        x = pt.concatenate([pt.ones((lagged.shape[0], 1)), lagged], axis=1)
+
+        # Returns, then predictors given returns: the first is comparable with any other model's.
+        r, p = slice(assets), slice(assets, None)
+        y = data("observed_returns", checked.table, date, asset)
+        likelihood("returns", y, (date, asset), X=x, B=B[:, r], whitener=W[r, r], near=near[:, r])
+        if len(predictor_names):
+            predictor = dim("predictor", whole.others["predictors"].columns)
+            on_returns = -pt.linalg.solve_triangular(W[p, p], W[p, r], lower=True).T
+            likelihood(
+                "predictors",
+                data("observed_predictors", Z.iloc[:, p], date, predictor),
+                (date, predictor),
+                X=pt.concatenate([x, y], axis=1),
+                B=pt.concatenate([B[:, p] - B[:, r] @ on_returns, on_returns]),
+                whitener=W[p, p],
+                near=np.vstack([near[:, p], np.zeros((assets, len(predictor_names)))]),
+            )
+        if len(Z) < len(calendar := series.index[lags:]):
+            data("present", calendar.isin(Z.index), dim("calendar", calendar))
+        store_posterior(linear.guide)
+    return _FAMILY.describe(
+        model,
+        checked,
+        given.names,
+        sampler=linear.sampler(),
+        inexact=why_inexact(given, "normal"),
+        method="exact" if stationary else "nuts",
+        lags=lags,
+        lagged_returns=lagged_returns,
+        stationary=stationary,
+    )
+
+
+def _side_by_side(checked: Returns) -> pd.DataFrame:
+    series = pd.concat([checked.table, *checked.others.values()], axis=1)
+    if series.columns.inferred_type == "integer" and series.columns.has_duplicates:
+        # Two arrays both count their columns from 0.
+        names = (f"predictor {label}" for label in checked.others["predictors"])
+        series.columns = pd.Index([*checked.table.columns, *names])
+    if series.columns.inferred_type != "integer":
+        series.columns = series.columns.astype(str)
+    require_unique(series.columns, "returns with predictors")
+    return series
+
+
+def _lagged(series: pd.DataFrame, lags: int) -> pd.DataFrame:
+    """Give each series at each lag; NaN where a missing row would pass for a shorter lag."""
+    skips = np.zeros(len(series))
+    if (found := frequency(series.index)) and found.period not in (None, "D"):
+        steps = np.diff(series.index.to_numpy()) / np.timedelta64(1, "D")
+        skips[1:] = steps > 1.6 * np.median(steps)
+    stretch = pd.Series(skips.cumsum(), series.index)
+    parts = [
+        series.shift(lag).where(stretch == stretch.shift(lag), axis=0).add_suffix(f"(-{lag})")
+        for lag in range(1, lags + 1)
+    ]
+    return pd.concat(parts, axis=1)
+
+
+def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    posterior = stored_posterior(fit)
+    if fit.options["stationary"]:
+        B, cov = stationarity.stationary_draws(posterior, fit.options["lags"], size, rng)
+    else:
+        B, cov = posterior.draw(size, rng)
+    return {"cov": cov, "coef": B[:, 1:], "intercept": B[:, 0]}
+
+
+_FAMILY = register(
+    "predictive_var",
+    filters=True,
+    simulate=forward.simulate,
+    exact=_exact,
+    start=forward.started,
+    impulse_responses=forward.responses,
+)

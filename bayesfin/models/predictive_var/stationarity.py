@@ -1,0 +1,102 @@
+"""The restriction of a vector autoregression to coefficients under which shocks die out."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from bayesfin.errors import InputError
+from bayesfin.kernels.spectral import spectral_radius
+from bayesfin.models.parts.building import Tensor
+from bayesfin.priors.conjugate import NormalInverseWishart
+
+_LEAST_SHARE = 0.01
+_LEAST_TRIES = 1000
+# Near a unit root, the posterior sd of the largest root is about this many over the dates.
+_ROOT_SPREAD = 4
+
+
+def restrict(coef: Tensor, lags: int, sources: int, dates: int, *, smooth: bool) -> None:
+    """Give explosive coefficients no mass.
+
+    With `smooth`, which needs a `coef` that may take any value, NUTS never meets that wall.
+    """
+    model = pm.modelcontext(None)
+    pm.Potential("stationary", pt.where(_largest_root(coef, lags, sources) < 1, 0.0, -np.inf))
+    if smooth:
+        sharpness = max(dates / _ROOT_SPREAD, 2.0)
+        model.rvs_to_transforms[coef] = _Damped(
+            model.rvs_to_transforms[coef], lags, sources, sharpness
+        )
+
+
+def _largest_root(coef: Tensor, lags: int, sources: int) -> Tensor:
+    shift = pt.eye(lags * sources, (lags - 1) * sources)
+    return spectral_radius(pt.concatenate([coef[:, -sources:], shift], axis=1))
+
+
+class _Damped(Transform):
+    """Follows an `inner` transform by one that draws every root inside the unit circle.
+
+    Scaling lag l by s^l scales the roots by s. With r the largest root and m the `sharpness`,
+    s = (1 + r^m)^(-1/m), which is 1 until r is near 1.
+    """
+
+    def __init__(self, inner: Transform, lags: int, sources: int, sharpness: float) -> None:
+        self.inner, self.lags, self.sources, self.sharpness = inner, lags, sources, sharpness
+        self.name = inner.name
+
+    def forward(self, value: Tensor, *inputs: Any) -> Tensor:
+        # An explosive start has no preimage, and is taken to one just inside the circle.
+        power = self._log_power(value)
+        inside = pt.where(power < 0, power, np.log(0.5))
+        return self.inner.forward(
+            self._scaled(value, inside - power - pt.log1mexp(inside)), *inputs
+        )
+
+    def backward(self, value: Tensor, *inputs: Any) -> Tensor:
+        coef = self.inner.backward(value, *inputs)
+        return self._scaled(coef, -pt.softplus(self._log_power(coef)))
+
+    def log_jac_det(self, value: Tensor, *inputs: Any) -> Tensor:
+        damping = pt.softplus(self._log_power(self.inner.backward(value, *inputs)))
+        degree = self.sources**2 * self.lags * (self.lags + 1) / 2
+        return self.inner.log_jac_det(value, *inputs) - (1 + degree / self.sharpness) * damping
+
+    def _log_power(self, coef: Tensor) -> Tensor:
+        return self.sharpness * pt.log(_largest_root(coef, self.lags, self.sources))
+
+    def _scaled(self, coef: Tensor, log_power: Tensor) -> Tensor:
+        lag = np.repeat(np.arange(1.0, self.lags + 1), self.sources)[:, None]
+        block = coef[:, -self.sources :]
+        return block.set(block * pt.exp(lag * log_power / self.sharpness))
+
+
+def is_stationary(coef: np.ndarray, lags: int) -> np.ndarray:
+    """Tell, for draws by regressors by equations, where all roots are inside the unit circle."""
+    draws, order, _ = coef.shape
+    sources = order // lags
+    shift = np.broadcast_to(np.eye(order, order - sources), (draws, order, order - sources))
+    companion = np.concatenate([coef[..., -sources:], shift], axis=-1)
+    return np.abs(np.linalg.eigvals(companion)).max(axis=-1) < 1
+
+
+def stationary_draws(
+    posterior: NormalInverseWishart, lags: int, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw from the restricted posterior, by leaving out the draws that explode."""
+    batches, kept, tried = [], 0, 0
+    while kept < size:
+        B, cov = posterior.draw(max(size, _LEAST_TRIES), rng)
+        stable = is_stationary(B[:, 1:], lags)
+        batches.append((B[stable], cov[stable]))
+        kept, tried = kept + stable.sum(), tried + len(stable)
+        if kept < _LEAST_SHARE * tried:
+            raise InputError(
+                f"Only {kept / tried:.1%} of the posterior is stationary, so the data contradict "
+                "stationary=True; take differences of a trending predictor, or leave it out."
+            )
+    B, cov = (np.concatenate(parts)[:size] for parts in zip(*batches, strict=True))
+    return B, cov
