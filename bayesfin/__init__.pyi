@@ -1,3 +1,4 @@
+from . import baselines as baselines
 from . import models as models
 from . import portfolio as portfolio
 from . import priors as priors
@@ -14,6 +15,9 @@ from .inference.evidence import log_evidence as log_evidence
 from .inference.fitting import fit as fit
 from .inference.forecasting import forecast as forecast
 from .inference.impulses import impulse_responses as impulse_responses
+from .inference.odds import bayes_factor as bayes_factor
+from .inference.odds import savage_dickey as savage_dickey
+from .inference.predicting import predict as predict
 from .inference.states import volatility as volatility
 from .inference.storage import load as load
 from .inference.storage import save as save

@@ -37,6 +37,12 @@ def horizon_moments(
         average_cov += cov.sum(axis=0) / draws
     deviations = means - means.mean(axis=0)
     pooled = means.mean(axis=0), average_cov + deviations.T @ deviations / draws
+    if simulation.pooled is not None:
+        mean, cov = simulation.pooled[0] / scale, simulation.pooled[1] / scale**2
+        if convention.kind == "log" or horizon == 1:
+            pooled = mean, cov
+        else:  # compounding has no closed form, but most of its Monte Carlo error is that of the sum
+            pooled = pooled[0] + mean - simulation.mean.mean(axis=0) / scale, pooled[1]
     kept = moments(slice(None, None, -(-draws * assets**2 // _MOST_KEPT_NUMBERS)))
     if convention.kind == "log":
         pooled, kept = _lognormal(*pooled), _lognormal(*kept)

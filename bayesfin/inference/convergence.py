@@ -31,6 +31,8 @@ class Verdict(Displayed):
         Each cause, with its remedy.
     retried : bool
         Whether these draws come from a second, more careful run.
+    pareto_k : float or None
+        For ``method="laplace"``, the tail index of the importance weights; over 0.7 is poor.
     """
 
     status: str
@@ -40,6 +42,7 @@ class Verdict(Displayed):
     divergences: int
     problems: list[str]
     retried: bool = False
+    pareto_k: float | None = None
 
     def _summary(self) -> Summary:
         facts = {
@@ -47,10 +50,12 @@ class Verdict(Displayed):
             "least bulk ESS": self.ess_bulk,
             "least tail ESS": self.ess_tail,
             "divergences": self.divergences,
+            "Pareto k": self.pareto_k,
         }
         facts |= {f"problem {i}": problem for i, problem in enumerate(self.problems, 1)}
         title = f"Convergence: {self.status}" + (", after a retry" if self.retried else "")
-        return Summary(title, facts, formats={"largest R-hat": ".3f"}, default_format=",.0f")
+        formats = {"largest R-hat": ".3f", "Pareto k": ".2f"}
+        return Summary(title, facts, formats=formats, default_format=",.0f")
 
 
 def verdict(idata: xr.DataTree) -> Verdict:

@@ -33,7 +33,8 @@ def log_evidence(idata: xr.DataTree) -> float:
     elif (spec := parts[0])["edited"]:
         reason = f"the model was edited or extended after {spec['model']} built it"
     elif spec["log_evidence"] is None:
-        reason = spec["inexact"] or "the prior is improper"
+        weighted = spec["options"].get("weighted") and "half_life= weights the likelihood"
+        reason = spec["inexact"] or weighted or "the prior is improper"
     else:
         return spec["log_evidence"]
     raise InputError(

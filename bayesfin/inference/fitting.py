@@ -12,10 +12,10 @@ from pytensor.graph import Variable
 
 from bayesfin import limits
 from bayesfin.errors import ConvergenceWarning, InputError, report
-from bayesfin.inference import exact, program
+from bayesfin.inference import exact, laplace, program
 from bayesfin.inference.convergence import Verdict, judge
 from bayesfin.inference.nuts import Sampler
-from bayesfin.inference.pointwise import pointwise_log_likelihood
+from bayesfin.inference.pointwise import pointwise_log_likelihood, require_unweighted
 from bayesfin.inference.trace import labelled, update_spec, with_model
 from bayesfin.labels import listing, require_choice, require_count, seeded
 from bayesfin.models.registry import full_name, specs_of
@@ -55,9 +55,11 @@ def fit(
         Draws kept from each chain, and the number of chains. The default is 1000 draws; exact
         draws are cut to 40 million numbers in all, which matters from about 100 assets.
     random_seed : int or Generator, optional
-    method : {"nuts", "exact"}, optional
+    method : {"nuts", "exact", "laplace"}, optional
         "exact" draws from the closed-form posterior of an unedited conjugate model, and compiles
-        nothing. The default is "nuts", unless the model's card says otherwise.
+        nothing. "laplace" is the normal approximation at the mode, for any continuous model,
+        corrected by importance resampling; its verdict says when it is poor. The default is
+        "nuts", unless the model's card says otherwise.
     progress : bool
         Show progress, on standard error or in the notebook.
     log_likelihood : bool
@@ -85,7 +87,7 @@ def fit(
         require_count(draws, "draws", least=8, most=limits.DRAWS)
     require_count(chains, "chains", most=limits.CHAINS)
     if method is not None:
-        require_choice(method, ["nuts", "exact"], "method")
+        require_choice(method, ["nuts", "exact", "laplace"], "method")
     model, rng = model.root, seeded(random_seed)
     if not model.free_RVs:
         raise InputError("Every parameter is fixed, so there is nothing to sample; free one.")
@@ -96,6 +98,8 @@ def fit(
             f'{listing(settings)} has no effect with method="{method}"; leave it out, or pass '
             'method="nuts".'
         )
+    if log_likelihood:
+        require_unweighted(specs)
     unstored = {full_name(spec, name) for spec in specs for name in spec["unstored"]}
     stored = [v for v in model.free_RVs + model.deterministics if v.name not in unstored]
 
@@ -105,6 +109,10 @@ def fit(
             shown.stage("Drawing")
             draws = draws or exact.affordable_draws(model, stored, chains, _DRAWS)
             idata, verdict = exact.draw_exactly(model, specs, stored, (chains, draws), rng)
+        elif method == "laplace":
+            shape = chains, draws or _DRAWS
+            idata, verdict = laplace.approximate(model, stored, shape, rng, shown)
+            idata = with_model(idata, model, specs)
         else:
             settings |= {"draws": draws or _DRAWS, "chains": chains}
             settings = _suited_settings(specs) | settings

@@ -1,13 +1,25 @@
 """Each date's log-likelihood, on a scale that all models share."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import xarray as xr
 
 from bayesfin import limits
 from bayesfin.data.returns import Convention
+from bayesfin.errors import InputError
 from bayesfin.inference.trace import as_fitted, group, labelled, read_spec
 from bayesfin.models.registry import family_of, full_name
+
+
+def require_unweighted(specs: list[dict[str, Any]]) -> None:
+    """Refuse a likelihood whose terms are no densities."""
+    if any(spec["options"].get("weighted") for spec in specs):
+        raise InputError(
+            "With half_life= each date's term is a weighted density, which can't be compared with "
+            'another model\'s. Use half_life="auto" or a backtest in place of log_likelihood=True.'
+        )
 
 
 def pointwise_log_likelihood(
@@ -35,5 +47,5 @@ def pointwise_log_likelihood(
     for name, spec in specs.items():
         if spec["convention"] and name in own:
             jacobian = Convention(**spec["convention"]).log_jacobian(observed[name].to_numpy())
-            own[name] = own[name] + jacobian.reshape(*own[name].shape[2:], -1).sum(axis=-1)
+            own[name] = own[name] + np.nansum(jacobian.reshape(*own[name].shape[2:], -1), axis=-1)
     return labelled(model, own, "chain", "draw")

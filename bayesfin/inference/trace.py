@@ -101,7 +101,7 @@ def identified(idata: xr.DataTree, model: pm.Model | None) -> xr.DataTree:
     model = model.root
     theirs = group(idata, "observed_data", required=False)
     for name, values in find_observations(model).items():
-        if theirs and not (name in theirs and np.array_equal(theirs[name], values)):
+        if theirs and not (name in theirs and np.array_equal(theirs[name], values, equal_nan=True)):
             raise InputError(f"model= has other data for {name!r} than the trace was sampled on.")
     posterior = group(idata, "posterior")
     if extra := [
@@ -165,6 +165,7 @@ def part_of(idata: xr.DataTree, spec: Mapping[str, Any]) -> Fitted:
         tables=tables,
         constants={k: v.to_numpy() for k, v in stored.items() if k not in dated},
         labels=labels,
+        exact=(read_spec(idata) or {}).get("method") == "exact" and not spec["edited"],
         edited=spec["edited"],
     )
 

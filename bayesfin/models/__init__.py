@@ -1,17 +1,25 @@
 """The model zoo. Each factory checks its data and returns a plain `pymc.Model`."""
 
+from bayesfin.models.binomial import binomial
 from bayesfin.models.black_litterman import black_litterman
 from bayesfin.models.garch import garch
+from bayesfin.models.hierarchical_betas import hierarchical_betas
+from bayesfin.models.logistic import logistic
 from bayesfin.models.mean_covariance import mean_covariance
+from bayesfin.models.poisson import poisson
 from bayesfin.models.predictive_var import predictive_var
 from bayesfin.models.regression import regression
 from bayesfin.models.stochastic_volatility import stochastic_volatility
 from bayesfin.models.switching_garch import switching_garch
 
 __all__ = [
+    "binomial",
     "black_litterman",
     "garch",
+    "hierarchical_betas",
+    "logistic",
     "mean_covariance",
+    "poisson",
     "predictive_var",
     "regression",
     "stochastic_volatility",

@@ -29,6 +29,8 @@ class Fitted:
         The rest of the model's `pm.Data`.
     labels : mapping of Index
         The coordinates.
+    exact : bool
+        Whether the draws come from the family's `exact`, so that its closed forms describe them.
     edited : bool
         Whether anything, a prior or data too, was changed or added after the factory returned.
     """
@@ -42,6 +44,7 @@ class Fitted:
     tables: Mapping[str, pd.DataFrame]
     constants: Mapping[str, np.ndarray]
     labels: Mapping[str, pd.Index]
+    exact: bool = False
     edited: bool = False
 
     @property
@@ -61,6 +64,12 @@ class Fitted:
         kept = np.linspace(0, self.size - 1, most).round().astype(int)
         return replace(self, draws={name: values[kept] for name, values in self.draws.items()})
 
+    def resampled(self, count: int) -> "Fitted":
+        """Thin to `count` draws, or repeat a single one, so that latent states can vary."""
+        if self.size > 1:
+            return self.thinned(count)
+        return replace(self, draws={k: v.repeat(count, axis=0) for k, v in self.draws.items()})
+
     def in_blocks(self, numbers_per_draw: int) -> Iterator["Fitted"]:
         """Go through the draws a block at a time, so that work on a long series stays small."""
         step = max(1, _NUMBERS_PER_BLOCK // numbers_per_draw)
@@ -70,7 +79,7 @@ class Fitted:
     def at_mean(self) -> "Fitted":
         """Replace the posterior by its mean, as one draw."""
         means = {name: values.mean(axis=0, keepdims=True) for name, values in self.draws.items()}
-        return replace(self, draws=means)
+        return replace(self, draws=means, exact=False)
 
 
 @dataclass(frozen=True)
@@ -105,6 +114,8 @@ class Simulation:
         Moments of the *sum* of the returns over the horizon, given each draw.
     states : mapping of arrays (repeat, draw, period)
         What drove each path, such as its "volatility".
+    pooled : pair of arrays (asset) and (asset, asset), optional
+        The moments of that sum over the whole posterior, where they have a closed form.
     serial_cov : array (draw, asset, asset), optional
         The part of `cov` that comes from correlation between different periods, if there is any.
     """
@@ -113,4 +124,24 @@ class Simulation:
     mean: np.ndarray
     cov: np.ndarray
     states: Mapping[str, np.ndarray] = field(default_factory=dict)
+    pooled: tuple[np.ndarray, np.ndarray] | None = None
     serial_cov: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Responses at new rows, in their own unit: what a family's `predict` gives.
+
+    Attributes
+    ----------
+    rows : Index
+    mean, variance : arrays (draw, row), or (draw, row, asset) for several responses
+        The moments given each posterior draw.
+    draws : array
+        One outcome for each of those.
+    """
+
+    rows: pd.Index
+    mean: np.ndarray
+    variance: np.ndarray
+    draws: np.ndarray

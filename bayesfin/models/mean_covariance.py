@@ -1,7 +1,8 @@
 """The means and the covariance of several assets' returns."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -9,22 +10,32 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesfin.data.returns import ReturnsOptions, check_returns
-from bayesfin.data.tables import refuse_cells, require_dates
+from bayesfin.errors import InputError
+from bayesfin.kernels.gaps import Complete, HiddenCovariance
+from bayesfin.labels import listing
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import data, dim, new_model
+from bayesfin.models.parts.choosing import LinearPriors, choose_priors
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
-from bayesfin.models.parts.linear import LinearPrior, observe, simulate_independent
-from bayesfin.models.parts.priors import Priors, PriorsArgument
+from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe, simulate_independent
 from bayesfin.models.registry import register
+from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.defaults import shrinkage
+from bayesfin.priors.forgetting import decaying_weights, half_life_scores
+from bayesfin.priors.histories import Histories, are_nested
+
+_LEAST_DATES = 3
+_MOST_ASSETS_FOR_NUTS = 100
+_GUIDE_STEPS = 30
 
 
 def mean_covariance(
     returns: Any,
     errors: str = "normal",
+    half_life: float | Literal["auto"] | None = None,
     *,
-    priors: PriorsArgument = None,
+    priors: LinearPriors = None,
     name: str | None = None,
     **reading: Unpack[ReturnsOptions],
 ) -> pm.Model:
@@ -36,9 +47,12 @@ def mean_covariance(
     Parameters
     ----------
     returns : DataFrame, Series or array
-        Dates by assets.
+        Dates by assets. NaN is unobserved, so each asset counts with all of its own history.
     errors : {"normal", "t"}
-    priors : Diffuse, Conjugate or dict, optional
+    half_life : float or "auto", optional
+        The periods over which a date's weight halves. "auto" chooses it by one-step predictive
+        likelihood; ``model["half_life"].get_value()`` shows the choice.
+    priors : Diffuse, Conjugate, Jorion, Presample, Semiconjugate or dict, optional
         A dict may set `mu`, `cov` and, with t errors, `nu`.
     name : str, optional
         Build inside the enclosing model, with this prefix.
@@ -56,20 +70,25 @@ def mean_covariance(
     ['cov', 'mu']
     """
     law = choose_law(errors, ELLIPTICAL)
-    given = Priors(priors, ["mu", "cov", *law.names], joint=True)
     checked = check_returns(returns, **reading)
-    Y = checked.table
-    refuse_cells(Y.isna(), "returns", "has no value", "drop the date or the asset")
-    require_dates(len(Y), 3, "mean_covariance")
-    X = pd.DataFrame({"intercept": np.ones(len(Y))}, index=Y.index)
-    default = partial(shrinkage, Y.to_numpy())
-    prior = given.joint.resolve(X, Y, default) if given.joint else default()
-    linear = LinearPrior(given, prior, guide=prior.update(X.to_numpy(), Y.to_numpy()))
+    if isinstance(half_life, str) and half_life == "auto":
+        half_life = float(half_life_scores(checked.table.to_numpy()).idxmax())
+    seen = checked.table.notna().any(axis=1).to_numpy()
+    weights = decaying_weights(len(seen), np.inf if half_life is None else half_life)[seen]
+    checked = replace(checked, table=checked.table[seen])
+    table, Y, present = checked.table, checked.table.to_numpy(), checked.table.notna().to_numpy()
+    weighted, gaps = bool(weights[0] < 1), not present.all()
+    _require_history(pd.Series(weights @ present, table.columns), weighted)
+    X = pd.DataFrame({"intercept": np.ones(len(Y))}, index=table.index)
+    names, default = ["mu", "cov", *law.names], partial(shrinkage, Y, weights)
+    given, prior = choose_priors(priors, names, {"mu": 0}, X, checked, default, weights)
+    guide = _guide(prior, Y, weights) if gaps else prior.update(X.to_numpy(), Y, weights)
+    linear = LinearPrior(given, prior, guide)
 
     with new_model(name) as model:
-        date, asset = dim("date", Y.index), dim("asset", Y.columns)
-        observed = data("observed_returns", Y, date, asset)
-        whitener = linear.covariance("cov", (asset, dim("asset_b", Y.columns)))
+        date, asset = dim("date", table.index), dim("asset", table.columns)
+        observed = data_with_gaps("observed_returns", table, date, asset)
+        whitener = linear.covariance("cov", (asset, dim("asset_b", table.columns)))
         mu = linear.intercept("mu", whitener, asset)
         observe(
             "returns",
@@ -80,29 +99,70 @@ def mean_covariance(
             whitener=whitener,
             law=law,
             shape=law.declare(given),
-            near=linear.guide.mean,
+            near=guide.mean,
+            weights=data("weights", weights, date) if weighted else None,
+            gaps=gaps,
         )
-        store_posterior(linear.guide)
+        store_posterior(prior, "prior")
+        if half_life is not None:
+            data("half_life", half_life)
+
     inexact = why_inexact(given, errors)
-    known = prior.proper and not inexact
+    if not are_nested(present):
+        inexact = "the histories have scattered gaps, or do not lie one within another"
+    has_evidence = prior.proper and not inexact and not weighted
     return _FAMILY.describe(
         model,
         checked,
         given.names,
-        sampler=linear.sampler(),
+        sampler={"tune": 600} if gaps else linear.sampler(),
         inexact=inexact,
-        log_evidence=prior.log_evidence(X.to_numpy(), Y.to_numpy()) if known else None,
+        method="exact" if table.shape[1] > _MOST_ASSETS_FOR_NUTS else "nuts",
+        log_evidence=Histories(prior, Y, weights).log_evidence() if has_evidence else None,
         errors=errors,
+        weighted=weighted,
     )
 
 
+def _require_history(dates: pd.Series, weighted: bool) -> None:
+    if len(short := dates[dates < _LEAST_DATES]):
+        after, remedy = (" after weighting", "raise half_life") if weighted else ("", "add dates")
+        raise InputError(
+            f"mean_covariance needs at least {_LEAST_DATES} dates with data{after}, and got "
+            f"{short.min():.3g} for {listing(short.index)}; {remedy}, or drop the asset."
+        )
+
+
+def _guide(prior: NormalInverseWishart, Y: np.ndarray, weights: np.ndarray) -> NormalInverseWishart:
+    """Give a rough posterior for data with gaps, by expectation-maximisation."""
+    missing, ones = np.isnan(Y) * 1.0, np.ones((len(Y), 1))
+    mean, precision = np.nanmean(Y, axis=0), np.diag(1 / np.nanvar(Y, axis=0))
+    # Only the geometry of NUTS gains from more steps.
+    for _ in range(_GUIDE_STEPS if Y.shape[1] <= _MOST_ASSETS_FOR_NUTS else 1):
+        filled = mean + Complete.function(precision, np.nan_to_num(Y - mean), missing)[2]
+        guide = prior.update(ones, filled, weights)
+        scale = guide.scale + HiddenCovariance.function(precision, missing, weights)
+        mean, precision = guide.mean[0], np.linalg.inv(scale / guide.df)
+    return replace(guide, scale=(scale + scale.T) / 2)
+
+
+def _histories(fit: Fitted) -> Histories:
+    Y = fit.returns.to_numpy()
+    weights = fit.tables["weights"].to_numpy()[:, 0] if fit.options["weighted"] else np.ones(len(Y))
+    return Histories(stored_posterior(fit, "prior"), Y, weights)
+
+
 def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    B, cov = stored_posterior(fit).draw(size, rng)
-    return {"cov": cov, "mu": B[:, 0]}
+    mu, cov = _histories(fit).draw(size, rng)
+    return {"cov": cov, "mu": mu}
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
-    return simulate_independent(fit, ahead, fit.draws["mu"][:, None], fit.draws["cov"])
+    simulation = simulate_independent(fit, ahead, fit.draws["mu"][:, None], fit.draws["cov"])
+    if not fit.exact:
+        return simulation
+    (mean, of_mean, cov), periods = _histories(fit).moments(), ahead.horizon
+    return replace(simulation, pooled=(periods * mean, periods * cov + periods**2 * of_mean))
 
 
 _FAMILY = register("mean_covariance", simulate=_simulate, exact=_exact)

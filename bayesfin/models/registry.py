@@ -123,6 +123,7 @@ def register(name: str, *, filters: bool = False, **abilities: Callable[..., Any
         latter is needed where the model's own pointwise density is not one given the past alone.
         ``exact(fit, size, rng)`` gets a `Fitted` with no draws, and gives `size` posterior draws of
         each free variable by name, for ``method="exact"``; it may give Deterministics too.
+        ``predict(fit, X, rng)`` gives the `Outcomes` at what a user passed to `predict`.
 
     Returns
     -------
@@ -159,7 +160,8 @@ def specs_of(model: pm.Model) -> list[dict[str, Any]]:
     specs = [json.loads(v[0]) for key, v in model.coords.items() if key.split("::")[-1] == _MARK]
     for spec in specs:
         spec["likelihood_edited"] = spec.pop("likelihood") != _likelihood_digest(model, spec)
-        spec["edited"] = spec.pop("whole") != _whole_digest(model)
+        spec["digest"] = _whole_digest(model)
+        spec["edited"] = spec.pop("whole") != spec["digest"]
     return specs
 
 

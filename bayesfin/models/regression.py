@@ -4,43 +4,61 @@ from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesfin.data.regressors import check_regressors, with_constant
+from bayesfin.data.regressors import check_regressors, new_rows, with_constant
 from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.data.tables import require_dates, require_variation
-from bayesfin.models.fitted import Ahead, Fitted, Simulation
-from bayesfin.models.parts.building import data, dim, new_model
+from bayesfin.errors import InputError
+from bayesfin.models.fitted import Ahead, Fitted, Outcomes, Simulation
+from bayesfin.models.parts.building import data, dim, new_model, setting
+from bayesfin.models.parts.choosing import LinearPriors, choose_priors
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
-from bayesfin.models.parts.linear import LinearPrior, observe, simulate_independent
-from bayesfin.models.parts.priors import Priors, PriorsArgument
+from bayesfin.models.parts.groups import Groups, coming_group, group_codes, groups_of_rows
+from bayesfin.models.parts.linear import (
+    LinearPrior,
+    draw_errors,
+    expected_responses,
+    observe,
+    simulate_independent,
+)
 from bayesfin.models.registry import register
+from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.defaults import weak_regression
+from bayesfin.priors.empirical import GPrior
+
+_MOST_RESPONSES_FOR_NUTS = 100
 
 
 def regression(
     y: Any,
     X: Any,
     errors: str = "normal",
+    groups: Any = None,
     *,
-    priors: PriorsArgument = None,
+    priors: LinearPriors = None,
     name: str | None = None,
     **reading: Unpack[ReturnsOptions],
 ) -> pm.Model:
     """Model y = intercept + X beta + sigma z, where z has variance one.
 
+    Several responses have a full error covariance, `cov`, in place of `sigma`.
+
     Parameters
     ----------
-    y : Series or array
+    y : Series, DataFrame or array
         The response. It need not be a return, but only a return can be passed to `forecast`.
     X : DataFrame, Series or array
         Regressors, with no constant, matched with `y` by date.
     errors : {"normal", "t"}
-    priors : Diffuse, Conjugate or dict, optional
-        A dict may set `intercept`, `beta`, `sigma` and, with t errors, `nu`. The default is
-        conjugate, proper and weak.
+    groups : Series, optional
+        A label for each date. Each group gets its own `sigma`.
+    priors : Diffuse, Conjugate, GPrior, Presample, Semiconjugate or dict, optional
+        A dict may set `intercept`, `beta`, `sigma` (or `cov`) and, with t errors, `nu`. The default
+        is conjugate, proper and weak.
     name : str, optional
         Build inside the enclosing model, with this prefix.
     **reading
@@ -58,60 +76,107 @@ def regression(
     >>> model.coords["regressor"]
     ('Mkt-RF', 'HML')
     """
-    law = choose_law(errors, ELLIPTICAL)
-    given = Priors(priors, ["intercept", "beta", "sigma", *law.names], joint=True)
-    others = {"X": check_regressors(X, "X")}
+    law, others = choose_law(errors, ELLIPTICAL), {"X": check_regressors(X, "X")}
+    if groups is not None:
+        others["groups"], labels = group_codes(groups)
     checked = check_returns(y, "y", others, surely_returns=False, **reading).complete_dates()
-    response, regressors = checked.single("regression"), checked.others["X"]
-    require_dates(len(response), 3, "regression")
+    Y, regressors = checked.table, checked.others["X"]
+    require_dates(len(Y), 3, "regression")
     require_variation(regressors, "X")
-    design = with_constant(regressors)
-    arrays = design.to_numpy(), checked.table.to_numpy()
-    default = partial(weak_regression, *arrays)
-    prior = given.joint.resolve(design, checked.table, default) if given.joint else default()
+    require_variation(Y, "y")
+    design, several = with_constant(regressors), Y.shape[1] > 1
+    arrays, columns = (design.to_numpy(), Y.to_numpy()), slice(None) if several else 0
+    given, prior = choose_priors(
+        priors,
+        ["intercept", "beta", "cov" if several else "sigma", *law.names],
+        {"intercept": np.s_[0, columns], "beta": np.s_[1:, columns]},
+        design,
+        checked,
+        partial(weak_regression, *arrays),
+    )
     linear = LinearPrior(given, prior, guide=prior.update(*arrays))
+    grouped = None if groups is None else Groups.checked(labels, checked, design, priors)
 
     with new_model(name) as model:
-        date, regressor = dim("date", response.index), dim("regressor", regressors.columns)
+        date, regressor = dim("date", Y.index), dim("regressor", regressors.columns)
+        asset, sd = dim("asset", Y.columns) if several else None, None
+        dims = (date, asset) if asset else (date,)
         x = data("X", regressors, date, regressor)
-        whitener = linear.standard_deviation("sigma")
-        beta = linear.slopes("beta", whitener, regressor, None)
-        intercept = linear.intercept("intercept", whitener, None, beta)
+        if asset:
+            whitener = linear.covariance("cov", (asset, dim("asset_b", Y.columns)))
+        elif grouped:
+            sd = grouped.declare(linear, arrays[1] - arrays[0] @ linear.guide.mean, date)
+            whitener = setting((linear.guide.df / linear.guide.scale) ** 0.5)
+        else:
+            whitener = linear.standard_deviation("sigma")
+        beta = linear.slopes("beta", whitener, regressor, asset)
+        intercept = linear.intercept("intercept", whitener, asset, beta)
         observe(
             "y",
-            data("observed_y", response, date),
-            (date,),
+            data("observed_y", Y.iloc[:, columns], *dims),
+            dims,
             X=pt.concatenate([pt.ones((x.shape[0], 1)), x], axis=1),
             B=pt.concatenate([intercept, beta]),
-            whitener=whitener,
+            whitener=pt.ones((1, 1)) if grouped else whitener,
             law=law,
             shape=law.declare(given),
             near=linear.guide.mean,
+            sd=sd,
         )
-        store_posterior(linear.guide)
-    inexact = why_inexact(given, errors)
+        inexact = "groups= has no closed-form posterior" if grouped else why_inexact(given, errors)
+        if not inexact:
+            store_posterior(linear.guide)
+
+    has_g = isinstance(priors, GPrior) and not inexact
     return _FAMILY.describe(
         model,
         checked,
         given.names,
         response="y",
-        sampler=linear.sampler(),
+        sampler={"adaptation": "low_rank"} if grouped else linear.sampler(),
         inexact=inexact,
+        method="exact" if Y.shape[1] > _MOST_RESPONSES_FOR_NUTS else "nuts",
         log_evidence=prior.log_evidence(*arrays) if prior.proper and not inexact else None,
         errors=errors,
+        against_intercept=_against_intercept(prior, *arrays) if has_g else None,
     )
+
+
+def _against_intercept(prior: NormalInverseWishart, X: np.ndarray, Y: np.ndarray) -> float:
+    """Give a g-prior's log Bayes factor against no regressors; their improper parts cancel."""
+    alone = NormalInverseWishart.diffuse(1, Y.shape[1])
+    return prior.log_evidence(X, Y) - alone.log_evidence(X[:, :1], Y)
 
 
 def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     B, cov = stored_posterior(fit).draw(size, rng)
+    if len(fit.assets) > 1:
+        return {"cov": cov, "beta": B[:, 1:], "intercept": B[:, 0]}
     return {"sigma": np.sqrt(cov[:, 0, 0]), "beta": B[:, 1:, 0], "intercept": B[:, 0, 0]}
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
-    coming = ahead.regressors(fit.tables["X"].columns)
-    means = fit.draws["intercept"][:, None] + fit.draws["beta"] @ coming.T
-    variance = np.square(fit.draws["sigma"])[:, None, None]
-    return simulate_independent(fit, ahead, means[..., None], variance)
+    means = expected_responses(fit, ahead.regressors(fit.tables["X"].columns))
+    if len(fit.assets) > 1:
+        return simulate_independent(fit, ahead, means, fit.draws["cov"])
+    sd = (
+        fit.draws["sigma"][:, coming_group(fit)] if "group_of" in fit.tables else fit.draws["sigma"]
+    )
+    return simulate_independent(fit, ahead, means, np.square(sd)[:, None, None])
 
 
-_FAMILY = register("regression", simulate=_simulate, exact=_exact)
+def _predict(fit: Fitted, X: Any, rng: np.random.Generator, groups: Any = None) -> Outcomes:
+    if ("group_of" in fit.tables) != (groups is not None):
+        raise InputError("Pass groups= to predict if, and only if, the regression had groups=.")
+    rows: pd.DataFrame = new_rows(X, fit.tables["X"].columns)
+    means = expected_responses(fit, rows.to_numpy())
+    if len(fit.assets) > 1:
+        cov = fit.draws["cov"]
+        variance = np.diagonal(cov, axis1=1, axis2=2)[:, None]
+        return Outcomes(rows.index, means, variance, means + draw_errors(fit, cov, len(rows), rng))
+    sd = fit.draws["sigma"][:, None if groups is None else groups_of_rows(fit, groups, rows)]
+    errors = sd * draw_errors(fit, np.ones((fit.size, 1, 1)), len(rows), rng)[..., 0]
+    return Outcomes(rows.index, means[..., 0], sd**2, means[..., 0] + errors)
+
+
+_FAMILY = register("regression", simulate=_simulate, exact=_exact, predict=_predict)

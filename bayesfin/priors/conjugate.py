@@ -51,27 +51,41 @@ class NormalInverseWishart:
             B[block] = self.mean + spread @ rng.standard_normal(B[block].shape) @ roots.mT
         return B, cov
 
-    def update(self, X: np.ndarray, Y: np.ndarray) -> "NormalInverseWishart":
-        """Give the posterior after these observations."""
+    def of(self, responses: np.ndarray) -> "NormalInverseWishart":
+        """Give the marginal law of the responses at these positions."""
+        df, scale = self.df - len(self.scale) + len(responses), self.scale[responses][:, responses]
+        return NormalInverseWishart(self.mean[:, responses], self.precision, df, scale)
+
+    def update(
+        self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray | None = None
+    ) -> "NormalInverseWishart":
+        """Give the posterior after these observations, each counted `weights` times."""
+        count = len(Y) if weights is None else weights.sum()
+        if weights is not None:
+            X, Y = X * np.sqrt(weights)[:, None], Y * np.sqrt(weights)[:, None]
         precision = self.precision + X.T @ X
         shift = linalg.cho_solve(linalg.cho_factor(precision), X.T @ (Y - X @ self.mean))
         residuals = Y - X @ (self.mean + shift)
         scale = self.scale + residuals.T @ residuals + shift.T @ self.precision @ shift
-        df = self.df + len(Y) - self.flat.sum()
+        df = self.df + count - self.flat.sum()
         return NormalInverseWishart(self.mean + shift, precision, df, (scale + scale.T) / 2)
 
     def log_evidence(self, X: np.ndarray, Y: np.ndarray) -> float:
-        """Give the log marginal likelihood of Y. The prior must be proper."""
+        """Give the log marginal likelihood of Y.
+
+        Any improper part of the prior counts with the constant 1, so that the result compares only
+        with those of priors that have the same improper part.
+        """
         gained = self.update(X, Y)._log_normaliser() - self._log_normaliser()
-        return gained - Y.size / 2 * np.log(np.pi)
+        return gained - (len(Y) - self.flat.sum()) * Y.shape[1] / 2 * np.log(np.pi)
 
     def _log_normaliser(self) -> float:
-        responses = len(self.scale)
-        return (
-            special.multigammaln(self.df / 2, responses)
-            - self.df / 2 * np.linalg.slogdet(self.scale)[1]
-            - responses / 2 * np.linalg.slogdet(self.precision)[1]
-        )
+        responses, informed = len(self.scale), np.ix_(~self.flat, ~self.flat)
+        total = -responses / 2 * np.linalg.slogdet(self.precision[informed])[1]
+        if self.scale.any():
+            total += special.multigammaln(self.df / 2, responses)
+            total -= self.df / 2 * np.linalg.slogdet(self.scale)[1]
+        return total
 
 
 def _inverse_wishart_roots(
@@ -86,7 +100,7 @@ def _inverse_wishart_roots(
     factors[:, below] = rng.standard_normal((size, len(below)))
     factors[:, :: order + 1] = diagonal
     roots = np.repeat(scale_root[None], size, axis=0)
-    # NumPy has no batched triangular solve. Transposes are in Fortran order, so BLAS works in place.
+    # NumPy has no batched triangular solve. BLAS works in place on the transposes.
     for factor, root in zip(factors.reshape(size, order, order).mT, roots.mT, strict=True):
         linalg.blas.dtrsm(1.0, factor, root, overwrite_b=True)
     return roots

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from bayesfin.priors.conjugate import NormalInverseWishart
+from bayesfin.priors.histories import largest_panel
 
 _WIDTH = 2.5  # prior sd of a coefficient, in sds of the response for one sd of the regressor
 _LEAST_RESIDUAL_SHARE = 1e-10
@@ -32,18 +33,32 @@ def weak_regression(X: np.ndarray, Y: np.ndarray) -> NormalInverseWishart:
     )
 
 
-def shrinkage(Y: np.ndarray) -> NormalInverseWishart:
+def shrinkage(Y: np.ndarray, weights: np.ndarray | None = None) -> NormalInverseWishart:
     """Shrink means to their average and the covariance to constant correlation.
 
     The strength of each maximises the marginal likelihood. The targets come from the same data, so
-    neither may outweigh it, and with too few assets to pool they are worth one date.
+    neither may outweigh it, and with too few assets to pool they are worth one date. Where
+    `Y` has gaps, the targets use each asset's own dates, and the strengths its largest full panel.
     """
-    dates, assets = Y.shape
-    means = Y.mean(axis=0)
-    squares = (Y - means).T @ (Y - means)
-    target = _constant_correlation(squares / (dates - 1))
-    eigenvalues, basis = linalg.eigh(squares, target)
-    eigenvalues, gaps = np.maximum(eigenvalues, 0), ((means - means.mean()) @ basis) ** 2
+    weights, present = np.ones(len(Y)) if weights is None else weights, ~np.isnan(Y)
+    counted = present * weights[:, None]
+    sums, counts = np.nansum(counted * Y, axis=0), counted.sum(axis=0)
+    common = sums.sum() / counts.sum()
+    target = _constant_correlation(np.nan_to_num(Y - sums / counts), counted)
+    rows, columns = largest_panel(present, weights)
+    panel = Y[np.ix_(rows, columns)] - common
+    tau, weight = _strengths(panel, weights[rows], target[np.ix_(columns, columns)])
+    mean, df = np.full((1, len(target)), common), weight + len(target) + 1
+    return NormalInverseWishart(mean, np.array([[tau]]), df, weight * target)
+
+
+def _strengths(Y: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Give what a prior mean of zero and the `target` covariance are each worth, in dates."""
+    dates, assets = weights.sum(), Y.shape[1]
+    means = weights @ Y / dates
+    eigenvalues, basis = linalg.eigh(((Y - means).T * weights) @ (Y - means), target)
+    eigenvalues, gaps = np.maximum(eigenvalues, 0), (means @ basis) ** 2
+    halves = np.arange(assets) / 2
 
     def cost(logs: np.ndarray) -> float:
         tau, weight = np.exp(logs)
@@ -53,8 +68,7 @@ def shrinkage(Y: np.ndarray) -> NormalInverseWishart:
         )
         return -(
             assets / 2 * np.log(tau / (dates + tau))
-            + special.multigammaln((df + dates) / 2, assets)
-            - special.multigammaln(df / 2, assets)
+            + np.sum(special.gammaln((df + dates) / 2 - halves) - special.gammaln(df / 2 - halves))
             + df * assets / 2 * np.log(weight)
             - (df + dates) / 2 * log_det
         )
@@ -62,17 +76,18 @@ def shrinkage(Y: np.ndarray) -> NormalInverseWishart:
     most = np.log([dates if assets > 3 else 1, dates + assets if assets > 2 else 1])
     bounds = [(np.log(1e-3), most[0]), (0.0, most[1])]
     best = optimize.minimize(cost, most / 2, bounds=bounds, jac="3-point", tol=1e-12)
-    tau, weight = np.exp(best.x)
-    return NormalInverseWishart(
-        np.full((1, assets), means.mean()), np.array([[tau]]), weight + assets + 1, weight * target
-    )
+    return np.exp(best.x)
 
 
-def _constant_correlation(cov: np.ndarray) -> np.ndarray:
-    others, sd = max(len(cov) - 1, 1), np.sqrt(np.diag(cov))
-    average = ((cov / np.outer(sd, sd)).sum() - len(cov)) / (len(cov) * others)
-    correlation = np.full_like(
-        cov, np.clip(average, -_MOST_CORRELATION / others, _MOST_CORRELATION)
-    )
-    np.fill_diagonal(correlation, 1)
-    return correlation * np.outer(sd, sd)
+def _constant_correlation(deviations: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Give each asset its own variance, and each pair the average correlation."""
+    others, squares = max(deviations.shape[1] - 1, 1), counted * deviations**2
+    sd = np.sqrt(squares.sum(axis=0) / (counted.sum(axis=0) - 1))
+    # An asset that stood still for many half-lives still needs a positive variance.
+    sd = np.maximum(sd, _LEAST_RESIDUAL_SHARE**0.5 * np.abs(deviations).max(axis=0))
+    standard, shared = np.sqrt(counted) * deviations / sd, (squares / sd**2).T @ (counted > 0)
+    products, sizes = standard.T @ standard, np.sqrt(shared * shared.T)
+    pairs = ~np.eye(len(sd), dtype=bool)
+    average = products[pairs].sum() / (sizes[pairs].sum() or 1)
+    average = np.clip(average, -_MOST_CORRELATION / others, _MOST_CORRELATION)
+    return np.where(pairs, average, 1) * np.outer(sd, sd)

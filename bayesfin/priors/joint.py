@@ -13,6 +13,8 @@ from bayesfin.errors import InputError
 from bayesfin.labels import by_name, listing, require_names
 from bayesfin.priors.conjugate import NormalInverseWishart
 
+_REMEDY = "or use the default prior, which is proper"
+
 type DefaultPrior = Callable[[], NormalInverseWishart]
 
 
@@ -24,6 +26,12 @@ class JointPrior(ABC):
         self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior
     ) -> NormalInverseWishart:
         """Give the prior for Y = X B + U. The first column of X is the constant."""
+
+    def resolve_weighted(
+        self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior, weights: np.ndarray
+    ) -> NormalInverseWishart:
+        """Give the prior for data whose dates count `weights` times."""
+        return self.resolve(X, Y, default)
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,12 @@ class Diffuse(JointPrior):
     def resolve(
         self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior
     ) -> NormalInverseWishart:
-        require_identified(X, Y, "Diffuse()")
+        return self.resolve_weighted(X, Y, default, np.ones(len(Y)))
+
+    def resolve_weighted(
+        self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior, weights: np.ndarray
+    ) -> NormalInverseWishart:
+        require_identified(X, Y, "Diffuse()", weights)
         return NormalInverseWishart.diffuse(X.shape[1], Y.shape[1])
 
 
@@ -85,35 +98,80 @@ class Conjugate(JointPrior):
             raise InputError(f"Conjugate: df must be over {least} here, not {df!r}.")
         same_mean = base.scale * (df - responses - 1) / (base.df - responses - 1)
         return NormalInverseWishart(
-            base.mean if self.mean is None else _coefficients(self.mean, X.columns, Y.columns),
+            base.mean if self.mean is None else _coefficients(self.mean, X, Y, "Conjugate: mean"),
             base.precision if self.tau is None else _matrix(self.tau, X.columns, "tau"),
             float(df),
             same_mean if self.scale is None else _matrix(self.scale, Y.columns, "scale"),
         )
 
 
-def require_identified(X: pd.DataFrame, Y: pd.DataFrame, prior: str) -> None:
+@dataclass(frozen=True, eq=False)
+class Semiconjugate:
+    """Coefficients ~ Normal(mean, sd), independent of cov ~ InverseWishart(df, scale).
+
+    Beliefs about the coefficients then do not scale with the errors. It has no closed form.
+
+    Parameters
+    ----------
+    mean, sd : float, Series, dict or DataFrame
+        Laid out as the `mean` of `Conjugate`, in the data's unit.
+    df, scale : optional
+        As in `Conjugate`.
+
+    Examples
+    --------
+    >>> prior = bf.priors.Semiconjugate({"intercept": 0, "Mkt-RF": 1}, sd=0.3)
+    >>> energy, market = bf.datasets.industries()["Enrgy"], bf.datasets.factors()["Mkt-RF"]
+    >>> model = bf.models.regression(energy, market, priors=prior)
+    """
+
+    mean: Any
+    sd: Any
+    df: float | None = None
+    scale: Any = None
+
+    def moments(self, X: pd.DataFrame, Y: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Give the mean and the sd of each coefficient, as regressors by responses."""
+        sd = _coefficients(self.sd, X, Y, "Semiconjugate: sd")
+        if (sd <= 0).any():
+            raise InputError("Semiconjugate: sd must be positive; a dict of priors can fix values.")
+        return _coefficients(self.mean, X, Y, "Semiconjugate: mean"), sd
+
+
+def require_identified(
+    X: pd.DataFrame, Y: pd.DataFrame, prior: str, weights: np.ndarray | None = None
+) -> None:
     """Refuse data that leaves an improper prior with no posterior or no predictive covariance."""
-    dates, regressors, responses = len(Y), X.shape[1], Y.shape[1]
-    remedy = "or use the default prior, which is proper"
-    if dates <= regressors + responses + 1:
+    whole, regressors, responses = Y.notna().all(axis=1).to_numpy(), X.shape[1], Y.shape[1]
+    dates = whole.sum() if weights is None else weights[whole].sum()
+    if dates < regressors + responses + 2:
+        counted = "" if whole.all() else " with no gap"
+        counted += "" if dates == whole.sum() else " after weighting"
         raise InputError(
             f"{prior} needs at least {regressors + responses + 2} dates for {responses} series and "
-            f"{regressors} coefficients each, and got {dates}; add dates, {remedy}."
+            f"{regressors} coefficients each, and got {dates:.4g}{counted}; add dates, {_REMEDY}."
         )
-    both = pd.concat([X, Y], axis=1)
-    _, singular, directions = np.linalg.svd(
-        both / np.linalg.norm(both, axis=0), full_matrices=False
-    )
-    if singular[-1] < 1e-7 * singular[0]:
-        collinear = both.columns[np.abs(directions[-1]) > 1e-5]
+    require_independent(pd.concat([X, Y], axis=1)[whole], prior)
+
+
+def require_independent(table: pd.DataFrame, prior: str) -> None:
+    """Refuse collinear columns."""
+    if len(table) < table.shape[1]:
         raise InputError(
-            f"{listing(collinear)} are collinear, so {prior} has no posterior; drop one, {remedy}."
+            f"{prior} needs at least {table.shape[1]} dates for as many coefficients, and got "
+            f"{len(table)}; add dates, {_REMEDY}."
+        )
+    lengths = np.maximum(np.linalg.norm(table, axis=0), np.finfo(float).tiny)
+    _, singular, directions = np.linalg.svd(table.to_numpy() / lengths, full_matrices=False)
+    if singular[-1] < 1e-7 * singular[0]:
+        collinear = table.columns[np.abs(directions[-1]) > 1e-5]
+        raise InputError(
+            f"{listing(collinear)} are collinear, so {prior} has no posterior; drop one, {_REMEDY}."
         )
 
 
-def _coefficients(values: Any, regressors: pd.Index, responses: pd.Index) -> np.ndarray:
-    what = "Conjugate: mean"
+def _coefficients(values: Any, X: pd.DataFrame, Y: pd.DataFrame, what: str) -> np.ndarray:
+    regressors, responses = X.columns, Y.columns
     if isinstance(values, pd.DataFrame):
         matrix = _labelled(values, regressors, responses, what)
     elif len(regressors) == 1:

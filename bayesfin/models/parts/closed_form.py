@@ -19,7 +19,7 @@ def why_inexact(priors: Priors, errors: str = "normal") -> str | None:
     """Say what keeps a conjugate model from its closed form; None if nothing does."""
     if errors != "normal":
         return f"errors={errors!r} has no closed-form posterior"
-    return "priors given as a dict have no closed-form posterior" if len(priors) else None
+    return "priors set by a dict or by Semiconjugate have no closed form" if len(priors) else None
 
 
 def store_posterior(posterior: NormalInverseWishart, name: str = "conjugate") -> None:

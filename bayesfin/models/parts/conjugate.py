@@ -72,27 +72,29 @@ def covariance(
 
 
 def standard_deviation(
-    name: str, prior: NormalInverseWishart, guide: NormalInverseWishart
+    name: str, df: float, scale: np.ndarray, typical: np.ndarray, dims: Sequence[str] = ()
 ) -> Tensor:
-    """Declare the root of a one-by-one inverse-Wishart matrix."""
-    proper = prior.df > 0
+    """Declare roots of one-by-one inverse-Wishart matrices, which start at `typical`."""
+    proper = df > 0
 
     def logp(value: Tensor, df: Tensor, scale: Tensor, _: Tensor) -> Tensor:
         variance_logp = pm.logp(pm.InverseGamma.dist(df / 2, scale / 2), value**2)
         return variance_logp + pt.log(2 * value) if proper else -pt.log(value)
 
     def draw(df: Tensor, scale: Tensor, _: Tensor) -> Tensor:
-        return pt.sqrt(pm.InverseGamma.dist(df / 2, scale / 2) if proper else pm.HalfFlat.dist())
+        if not proper:
+            return pm.HalfFlat.dist(size=scale.shape)
+        return pt.sqrt(pm.InverseGamma.dist(df / 2, scale / 2))
 
-    typical = np.sqrt(guide.scale.item() / guide.df)
     return declare(
         name,
         "RootInverseChiSquared",
-        [setting(x) for x in (prior.df, prior.scale.item(), typical)],
+        [setting(x) for x in (df, scale, typical)],
         logp=logp,
         draw=draw,
         start=lambda df, scale, typical: typical,
         transform=pm.distributions.transforms.log,
+        dims=dims,
     )
 
 

@@ -5,18 +5,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 
+from bayesfin import limits
 from bayesfin.errors import InputError
+from bayesfin.kernels.gaps import complete
 from bayesfin.kernels.shortcuts import SUM, remember
 from bayesfin.kernels.triangular import quadratic_trace
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts import conjugate
-from bayesfin.models.parts.building import Tensor, declare, setting
+from bayesfin.models.parts.building import Tensor, data, declare, setting
 from bayesfin.models.parts.conjugate import Rows, colour, log_det
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, Normal, Terms, sample
 from bayesfin.models.parts.priors import Priors
 from bayesfin.priors.conjugate import NormalInverseWishart
+
+_NUMBERS_AT_ONCE = 2_000_000
+_COPIES_OF_RESPONSES = 4
 
 
 @dataclass(frozen=True)
@@ -43,14 +49,19 @@ class LinearPrior:
 
     def standard_deviation(self, name: str) -> Tensor:
         """Add the standard deviation of a single response, and give its whitener."""
-        if name in self.priors:
-            typical = setting(np.sqrt(self.guide.scale.item() / self.guide.df))
-            sd = self.priors.declare(name, lower=0.0, start=typical)
-            if sd.owner is None:
-                _require_positive_definite(name, np.atleast_2d(sd.get_value()))
-        else:
-            sd = conjugate.standard_deviation(name, self.prior, self.guide)
-        return pt.atleast_2d(1 / sd)
+        typical = np.sqrt(self.guide.scale.squeeze() / self.guide.df)
+        return pt.atleast_2d(1 / self.scales(name, self.prior.scale.squeeze(), typical))
+
+    def scales(
+        self, name: str, scale: np.ndarray, typical: np.ndarray, dims: Sequence[str] = ()
+    ) -> Tensor:
+        """Add standard deviations near `typical`, whose default priors have this `scale`."""
+        if name not in self.priors:
+            return conjugate.standard_deviation(name, self.prior.df, scale, typical, dims)
+        sd = self.priors.declare(name, lower=0.0, start=setting(typical), dims=dims)
+        if sd.owner is None:
+            _require_positive_definite(name, np.diag(np.atleast_1d(sd.get_value())))
+        return sd
 
     def slopes(self, name: str, whitener: Tensor, regressor: str, response: str | None) -> Tensor:
         """Add the slopes, and give them as regressors by responses."""
@@ -101,34 +112,86 @@ def observe(
     law: Elliptical,
     shape: Sequence[Tensor],
     near: np.ndarray,
+    weights: Tensor | None = None,
+    sd: Tensor | None = None,
+    gaps: bool = False,
 ) -> Tensor:
     """Add the likelihood of a vector or matrix of responses, with one value for each date.
 
     With normal errors the sum comes from cross-products, so a gradient takes no longer for more
     dates. They are taken about the fixed coefficients `near`, which keeps their digits.
+
+    Each date's log density is multiplied by its entry of `weights`, and its errors by that of `sd`.
+    With `gaps`, NaN in `observed` is integrated out.
     """
     single = observed.ndim == 1
+    optional = {key: x for key, x in {"weights": weights, "sd": sd}.items() if x is not None}
 
-    def logp(
-        value: Tensor, X: Tensor, B: Tensor, W: Tensor, near: Tensor, *shape: Tensor
-    ) -> Tensor:
+    def split(rest: Sequence[Tensor]) -> tuple[dict[str, Tensor], Sequence[Tensor]]:
+        return dict(zip(optional, rest, strict=False)), rest[len(optional) :]
+
+    def logp(value: Tensor, X: Tensor, B: Tensor, W: Tensor, near: Tensor, *rest: Tensor) -> Tensor:
+        by_date, shape = split(rest)
         Y = value[:, None] if single else value
         dates, series = Y.shape
-        squares = pt.sum(((Y - X @ B) @ W.T) ** 2, axis=1)
-        each = law.joint_log_density(Terms(), squares, series, *shape) + log_det(W)
+        if gaps:
+            missing = pt.isnan(Y)
+            squares, log_dets, _ = complete(W.T @ W, pt.switch(missing, 0, Y) - X @ B, missing)
+            series, spread = series - missing.sum(axis=1), log_dets / 2 - log_det(W)
+        else:
+            squares, spread = pt.sum(((Y - X @ B) @ W.T) ** 2, axis=1), -log_det(W)
+        if "sd" in by_date:
+            squares, spread = squares / by_date["sd"] ** 2, spread + series * pt.log(by_date["sd"])
+        each = law.joint_log_density(Terms(), squares, series, *shape) - spread
+        if "weights" in by_date:
+            each, dates = each * by_date["weights"], by_date["weights"].sum()
+        if gaps or "sd" in by_date or (by_date and not isinstance(law, Normal)):
+            return each
         if isinstance(law, Normal):
             E, shift = Y - X @ near, (B - near) @ W.T
+            if by_date:
+                X, E = (part * pt.sqrt(by_date["weights"])[:, None] for part in (X, E))
             squares = quadratic_trace(W, E.T @ E)
             squares += pt.sum(((X.T @ X) @ shift - 2 * (X.T @ E) @ W.T) * shift)
         total = law.joint_log_density(Terms(dates), squares, series, *shape) + dates * log_det(W)
         return remember(each, SUM, total)
 
-    def draw(X: Tensor, B: Tensor, W: Tensor, near: Tensor, *shape: Tensor) -> Tensor:
-        Y = X @ B + colour(law.random_vectors((X.shape[0], W.shape[0]), *shape), W)
+    def draw(X: Tensor, B: Tensor, W: Tensor, near: Tensor, *rest: Tensor) -> Tensor:
+        by_date, shape = split(rest)
+        errors = colour(law.random_vectors((X.shape[0], W.shape[0]), *shape), W)
+        Y = X @ B + (errors * by_date["sd"][:, None] if "sd" in by_date else errors)
         return Y[:, 0] if single else Y
 
-    parameters = [X, B, whitener, setting(near), *shape]
+    parameters = [X, B, whitener, setting(near), *optional.values(), *shape]
     return declare(name, law.label, parameters, logp=logp, draw=draw, dims=dims, observed=observed)
+
+
+def data_with_gaps(name: str, table: pd.DataFrame, *dims: str) -> Tensor:
+    """Add data that keeps NaN in its gaps, which `pm.Data` would refuse."""
+    variable = data(name, table.fillna(0), *dims)
+    variable.set_value(np.array(table, dtype=float, order="C"))
+    return variable
+
+
+def expected_responses(fit: Fitted, X: np.ndarray) -> np.ndarray:
+    """Give intercept + X beta, as draws by rows by responses."""
+    intercept = fit.draws["intercept"].reshape(fit.size, 1, -1)
+    limits.require_memory(
+        _COPIES_OF_RESPONSES * intercept.size * len(X),
+        f"Predicting {len(X):,} rows from {fit.size:,} draws",
+        "pass fewer rows at a time",
+    )
+    return intercept + X @ fit.draws["beta"].reshape(fit.size, X.shape[1], -1)
+
+
+def draw_errors(fit: Fitted, cov: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Give `count` errors for each draw of the covariance, as draws by count by assets."""
+    law, (draws, assets, _) = ELLIPTICAL[fit.options["errors"]], cov.shape
+    graph = law.random_vectors((draws, count, assets), *law.shape_draws(fit.draws, axes=2))
+    errors, step = sample(graph, rng), max(1, _NUMBERS_AT_ONCE // assets**2)
+    for block in (slice(first, first + step) for first in range(0, draws, step)):
+        errors[block] = errors[block] @ np.linalg.cholesky(cov[block]).mT
+    return errors
 
 
 def simulate_independent(
@@ -138,13 +201,11 @@ def simulate_independent(
 
     `means` is draws by periods (or by one) by assets, and `cov` is draws by assets by assets.
     """
-    law, (draws, assets, _) = ELLIPTICAL[fit.options["errors"]], cov.shape
-    size = (draws, ahead.repeats * ahead.horizon, assets)
-    white = sample(law.random_vectors(size, *law.shape_draws(fit.draws, axes=2)), ahead.rng)
-    shocks = white @ np.linalg.cholesky(cov).mT
-    means = np.broadcast_to(means, (draws, ahead.horizon, assets))
-    paths = shocks.reshape(draws, ahead.repeats, ahead.horizon, assets).swapaxes(0, 1) + means
-    return Simulation(paths, means.sum(axis=1), ahead.horizon * cov)
+    (draws, assets, _), horizon = cov.shape, ahead.horizon
+    shocks = draw_errors(fit, cov, ahead.repeats * horizon, ahead.rng)
+    means = np.broadcast_to(means, (draws, horizon, assets))
+    paths = shocks.reshape(draws, ahead.repeats, horizon, assets).swapaxes(0, 1) + means
+    return Simulation(paths, means.sum(axis=1), cov if horizon == 1 else horizon * cov)
 
 
 def _require_positive_definite(name: str, matrix: np.ndarray) -> None:

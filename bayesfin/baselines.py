@@ -1,0 +1,134 @@
+"""Classical estimates of means and covariances, to set beside the Bayesian ones.
+
+Each gives a normal `Predictive` for one period that treats its estimates as the truth, from the
+dates on which every asset has a return.
+"""
+
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
+from bayesfin.data.tables import as_table, has_dates, require_dates, require_variation
+from bayesfin.errors import InputError
+from bayesfin.predictive import Predictive
+
+
+def sample_moments(returns: Any, **reading: Unpack[ReturnsOptions]) -> Predictive:
+    """Give the sample means and the sample covariance.
+
+    Parameters
+    ----------
+    returns : DataFrame, Series or array
+        Dates by assets; more dates than assets, or the covariance would be singular.
+    **reading
+        `kind`, `unit`, `periods_per_year` and `risk_free`; see docs/conventions.md.
+
+    Examples
+    --------
+    >>> bf.baselines.sample_moments(bf.datasets.industries()).periods_per_year
+    12.0
+    """
+    checked, Y = _simple_returns(returns, {}, reading)
+    require_dates(len(Y), Y.shape[1] + 1, f"sample_moments of {Y.shape[1]} assets")
+    return _predictive(checked, Y.mean(axis=0), np.atleast_2d(np.cov(Y.T)))
+
+
+def james_stein(returns: Any, **reading: Unpack[ReturnsOptions]) -> Predictive:
+    """Shrink the sample means to that of the minimum-variance portfolio; keep the covariance.
+
+    The weight on that common value is min(1, (N - 3) (T - 1) / ((T - N + 3) T d)), where d is the
+    squared Mahalanobis distance of the means from it, in the sample covariance.
+
+    Parameters
+    ----------
+    returns : DataFrame or array
+        At least 4 assets, and more dates than assets.
+    **reading
+        As in `sample_moments`.
+
+    Examples
+    --------
+    >>> returns = bf.datasets.industries()
+    >>> bool(bf.baselines.james_stein(returns).mean.std() < returns.mean().std())
+    True
+    """
+    checked, Y = _simple_returns(returns, {}, reading)
+    dates, assets = Y.shape
+    if assets < 4:
+        raise InputError(f"james_stein needs at least 4 assets, and got {assets}.")
+    require_dates(dates, assets + 1, f"james_stein of {assets} assets")
+    means, cov = Y.mean(axis=0), np.cov(Y.T)
+    inverse = linalg.pinvh(cov)
+    gaps = means - np.sum(inverse @ means) / inverse.sum()
+    by_chance = (assets - 3) * (dates - 1) / ((dates - assets + 3) * dates)
+    return _predictive(
+        checked, means - gaps * by_chance / max(gaps @ inverse @ gaps, by_chance), cov
+    )
+
+
+def ledoit_wolf(returns: Any, market: Any = None, **reading: Unpack[ReturnsOptions]) -> Predictive:
+    """Shrink the covariance to that of a single-factor model (Ledoit and Wolf 2003).
+
+    The means are the sample's, and moments have the divisor T, as in the paper. It works with more
+    assets than dates.
+
+    Parameters
+    ----------
+    returns : DataFrame or array
+    market : Series, optional
+        The factor, in the unit and kind of `returns`. The default is the assets' average return.
+    **reading
+        As in `sample_moments`.
+
+    Examples
+    --------
+    >>> bf.baselines.ledoit_wolf(bf.datasets.industries()[-10:]).cov.shape
+    (12, 12)
+    """
+    others = {} if market is None else {"market": as_table(market, "market", most_columns=1)}
+    checked, Y = _simple_returns(returns, others, reading)
+    dates, E = len(Y), Y - Y.mean(axis=0)
+    require_dates(dates, 3, "ledoit_wolf")
+    f = E.mean(axis=1)
+    if others:
+        checked.convention.require_returns(checked.others["market"], "market")
+        require_variation(checked.others["market"], "market")
+        f = checked.convention.to_simple(checked.others["market"].to_numpy()[:, 0])
+    f = f - f.mean()
+    sample, variance = E.T @ E / dates, f @ f / dates
+    beta = f @ E / (dates * variance)
+    target = variance * np.outer(beta, beta)
+    np.fill_diagonal(target, np.diag(sample))
+
+    # The noise in each entry of the sample, less what the target shares; the diagonals are equal.
+    noise = (E**2).T @ E**2 / dates - sample**2
+    scaled = E * f[:, None]
+    one_side = (E * scaled).T @ E / dates * beta
+    shared = one_side + one_side.T - np.outer(beta, beta) * (scaled.T @ scaled) / dates
+    unshared = noise - (shared - target * sample)
+    np.fill_diagonal(unshared, 0)
+    distance = np.sum((target - sample) ** 2)
+    weight = np.clip(unshared.sum() / (dates * distance), 0, 1) if distance else 0
+    return _predictive(checked, Y.mean(axis=0), sample + weight * (target - sample))
+
+
+def _simple_returns(
+    returns: Any, others: dict[str, pd.DataFrame], reading: ReturnsOptions
+) -> tuple[Returns, np.ndarray]:
+    checked = check_returns(returns, others=others, **reading).complete_dates()
+    return checked, checked.convention.to_simple(checked.table.to_numpy())
+
+
+def _predictive(checked: Returns, mean: np.ndarray, cov: np.ndarray) -> Predictive:
+    table, assets = checked.table, checked.table.columns
+    return Predictive(
+        mean=pd.Series(mean, assets),
+        cov=pd.DataFrame(cov, assets, assets),
+        draws=None,
+        periods_per_year=checked.convention.periods_per_year,
+        as_of=table.index[-1] if has_dates(table) else None,
+        excess=checked.convention.excess,
+    )

@@ -1,0 +1,217 @@
+"""Betas of many assets, under a prior that is learnt from their cross-section."""
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesfin import limits
+from bayesfin.data.regressors import check_regressors, new_rows, with_constant
+from bayesfin.data.returns import ReturnsOptions, check_returns
+from bayesfin.data.tables import refuse_cells, require_dates, require_distinct, require_variation
+from bayesfin.errors import InputError
+from bayesfin.kernels.shortcuts import SUM, remember
+from bayesfin.labels import listing
+from bayesfin.models.fitted import Ahead, Fitted, Outcomes, Simulation
+from bayesfin.models.parts.building import Tensor, data, declare, dim, new_model, setting
+from bayesfin.models.parts.linear import data_with_gaps
+from bayesfin.models.parts.priors import Priors, PriorsArgument
+from bayesfin.models.registry import register
+from bayesfin.priors.conjugate import NormalInverseWishart
+
+_LEAST_ASSETS = 3
+_LEAST_DATES = 3
+_MOST_COVARIANCE_NUMBERS = 20_000_000
+
+
+def hierarchical_betas(
+    returns: Any,
+    factors: Any,
+    *,
+    priors: PriorsArgument = None,
+    name: str | None = None,
+    **reading: Unpack[ReturnsOptions],
+) -> pm.Model:
+    """Model r = alpha + factors beta + sigma z, with each beta ~ Normal(beta_mean, beta_sd).
+
+    A beta that its own history pins down poorly moves towards those of the other assets.
+
+    Parameters
+    ----------
+    returns : DataFrame or array
+        Dates by assets. NaN is unobserved, so each asset counts with all of its own history.
+    factors : Series, DataFrame or array
+        The market's return, or several factors', in the unit of `returns`. No rate is taken off.
+    priors : dict, optional
+        May set `beta_mean`, `beta_sd`, `alpha` and `sigma`.
+    name : str, optional
+        Build inside the enclosing model, with this prefix.
+    **reading
+        `kind`, `unit`, `periods_per_year` and `risk_free`; see docs/conventions.md.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> returns, factors = bf.datasets.industries()[-36:], bf.datasets.factors()
+    >>> model = bf.models.hierarchical_betas(returns, factors["Mkt-RF"], risk_free=factors["RF"])
+    >>> model.named_vars_to_dims["beta"]
+    ('factor', 'asset')
+    """
+    given = Priors(priors, ["beta_mean", "beta_sd", "alpha", "sigma"])
+    checked = check_returns(
+        returns, others={"factors": check_regressors(factors, "factors")}, **reading
+    )
+    Y, F = checked.table, checked.others["factors"]
+    checked.convention.require_returns(F, "factors")
+    refuse_cells(F.isna(), "factors", "has no value", "fill it in, or drop that date")
+    require_dates(len(F), F.shape[1] + 3, "hierarchical_betas")
+    require_variation(F, "factors")
+    require_distinct(F, "factors")
+    if Y.shape[1] < _LEAST_ASSETS:
+        raise InputError(
+            f"hierarchical_betas learns from at least {_LEAST_ASSETS} assets, and got "
+            f"{Y.shape[1]}; use regression."
+        )
+    if len(short := Y.columns[Y.count() < _LEAST_DATES]):
+        raise InputError(f"{listing(short)} has fewer than {_LEAST_DATES} dates; drop the asset.")
+    own = _Separate.of(with_constant(F).to_numpy(), Y.to_numpy())
+
+    with new_model(name) as model:
+        date, asset, factor = (
+            dim("date", Y.index),
+            dim("asset", Y.columns),
+            dim("factor", F.columns),
+        )
+        unit = setting(
+            Y.std().median() / F.std()
+        )  # a beta that would explain a typical asset whole
+        sigma_prior = pm.LogNormal.dist(setting(np.log(own.sd)), 1)
+        sigma = given.declare("sigma", sigma_prior, lower=0.0, start=setting(own.sd), dims=[asset])
+        spread = given.declare(
+            "beta_sd", pm.HalfNormal.dist(unit), lower=0.0, start=unit / 4, dims=[factor]
+        )
+
+        # Each start and scale is the variable's rough posterior given those before it, which keeps
+        # the geometry even whether the data or the prior dominates.
+        slopes, noise = setting(own.B[1:]), setting(own.noise)
+        worth = 1 / (noise + spread[:, None] ** 2)
+        centre = given.declare(
+            "beta_mean",
+            pm.Normal.dist(0, 2.5 * unit),
+            start=(worth * slopes).sum(axis=1) / worth.sum(axis=1),
+            scale=worth.sum(axis=1) ** -0.5,
+            dims=[factor],
+        )
+        kept = worth * spread[:, None] ** 2
+        beta = Priors(None, ["beta"]).declare(
+            "beta",
+            pm.Normal.dist(centre[:, None], spread[:, None]),
+            start=centre[:, None] + kept * (slopes - centre[:, None]),
+            scale=pt.sqrt(kept * noise),
+            dims=[factor, asset],
+        )
+        alpha = given.declare(
+            "alpha",
+            pm.Normal.dist(0, setting(2.5 * np.sqrt((Y**2).mean()))),
+            start=setting(own.B[0]) - pt.sum(setting(own.centres) * (beta - slopes), axis=0),
+            scale=sigma / setting(np.sqrt(Y.count())),
+            dims=[asset],
+        )
+        declare(
+            "returns",
+            "Normal",
+            [data("factors", F, date, factor), alpha, beta, sigma, setting(own.B)],
+            logp=_logp,
+            draw=lambda F, alpha, beta, sigma, near: pm.Normal.dist(alpha + F @ beta, sigma),
+            dims=(date, asset),
+            observed=data_with_gaps("observed_returns", Y, date, asset),
+        )
+    if spread.owner is None and not spread.get_value().all():
+        raise InputError("The fixed value of 'beta_sd' must be positive.")
+    return _FAMILY.describe(model, checked, [*given.names, "beta"], sampler={"target_accept": 0.9})
+
+
+@dataclass(frozen=True)
+class _Separate:
+    """Each asset's own regression: coefficients, residual sd, slopes' variances, factor means."""
+
+    B: np.ndarray
+    sd: np.ndarray
+    noise: np.ndarray
+    centres: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray, Y: np.ndarray) -> "_Separate":
+        # A weak ridge from all the dates serves an asset that has too few of its own.
+        ridge = np.diag(np.r_[0, X[:, 1:].var(axis=0)]) / 100
+        parts = []
+        for y in Y.T:
+            x, y = X[~np.isnan(y)], y[~np.isnan(y)]
+            inverse = np.linalg.inv(x.T @ x + ridge)
+            B = inverse @ x.T @ y
+            spare = len(y) - len(B)
+            variance = np.sum((y - x @ B) ** 2) / spare if spare > 1 else y.var(ddof=1)
+            parts.append((B, variance**0.5, variance * np.diag(inverse)[1:], x[:, 1:].mean(axis=0)))
+        return cls(*(np.array(part).T for part in zip(*parts, strict=True)))
+
+
+def _logp(Y: Tensor, F: Tensor, alpha: Tensor, beta: Tensor, sigma: Tensor, near: Tensor) -> Tensor:
+    """Give each date's log density. Its sum comes from each asset's cross-products about `near`."""
+    present, X = 1.0 - pt.isnan(Y), pt.concatenate([pt.ones((F.shape[0], 1)), F], axis=1)
+    E = pt.switch(pt.isnan(Y), 0, Y - X @ near)
+    shift = pt.concatenate([alpha[None], beta]) - near
+    constant = pt.log(sigma) + np.log(2 * np.pi) / 2
+    each = -pt.sum(present * (((E - X @ shift) / sigma) ** 2 / 2 + constant), axis=1)
+    products = pt.tensordot(X[:, :, None] * X[:, None, :], present, axes=[[0], [0]])
+    pulled = pt.sum(products * shift, axis=1) - 2 * X.T @ E
+    squares = pt.sum(E**2, axis=0) + pt.sum(pulled * shift, axis=0)
+    return remember(each, SUM, -pt.sum(squares / sigma**2 / 2 + present.sum(axis=0) * constant))
+
+
+def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
+    alpha, beta, sigma = (fit.draws[name] for name in ("alpha", "beta", "sigma"))
+    (draws, count, assets), periods, rng = beta.shape, ahead.horizon, ahead.rng
+    premia, factor_cov = _factor_moments(fit.tables["factors"], draws, rng)
+    exposures = np.linalg.cholesky(factor_cov).mT @ beta
+    mean = alpha + (premia @ beta)[:, 0]
+    paths = rng.standard_normal((ahead.repeats, draws, periods, assets)) * sigma[:, None]
+    paths += mean[:, None] + rng.standard_normal((ahead.repeats, draws, periods, count)) @ exposures
+
+    # The pooled moments use every draw; a whole matrix is formed for only as many as fit.
+    stacked, deviations = exposures.reshape(-1, assets), mean - mean.mean(axis=0)
+    average = stacked.T @ stacked / draws + np.diag(np.mean(sigma**2, axis=0))
+    pooled = periods * average + periods**2 * deviations.T @ deviations / draws
+    some = slice(None, None, -(-draws * assets**2 // _MOST_COVARIANCE_NUMBERS))
+    cov = exposures[some].mT @ exposures[some] + sigma[some, None] ** 2 * np.eye(assets)
+    return Simulation(
+        paths, periods * mean[some], periods * cov, pooled=(periods * mean.mean(axis=0), pooled)
+    )
+
+
+def _factor_moments(
+    factors: pd.DataFrame, draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the factors' means and covariance under `Diffuse`; one draw gets the posterior mean."""
+    count, ones = factors.shape[1], np.ones((len(factors), 1))
+    posterior = NormalInverseWishart.diffuse(1, count).update(ones, factors.to_numpy())
+    if draws == 1:
+        return posterior.mean[None], posterior.scale[None] / (posterior.df - count - 1)
+    return posterior.draw(draws, rng)
+
+
+def _predict(fit: Fitted, X: Any, rng: np.random.Generator) -> Outcomes:
+    rows, sigma = new_rows(X, fit.tables["factors"].columns), fit.draws["sigma"][:, None]
+    limits.require_memory(
+        3 * sigma.size * len(rows), f"Predicting {len(rows):,} rows", "pass fewer at a time"
+    )
+    mean = fit.draws["alpha"][:, None] + rows.to_numpy() @ fit.draws["beta"]
+    return Outcomes(rows.index, mean, sigma**2, rng.normal(mean, sigma))
+
+
+_FAMILY = register("hierarchical_betas", simulate=_simulate, predict=_predict)
