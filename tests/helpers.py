@@ -7,6 +7,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pytensor.compile import Mode
+from pytensor.graph import graph_replace
 
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.kernels.shortcuts import take_shortcuts
@@ -44,7 +45,7 @@ def assert_same_mean(draws, other):
 def at(model, outputs, **values):
     """Evaluate model variables with the free ones set to these values, on their own scale."""
     given = {model[name]: _constant(model[name], value) for name, value in values.items()}
-    return evaluate(pytensor.graph_replace(list(outputs), given, strict=False))
+    return evaluate(graph_replace(list(outputs), given, strict=False))
 
 
 def _constant(like, value):

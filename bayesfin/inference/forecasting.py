@@ -85,6 +85,7 @@ def forecast(
     0.2
     """
     fit = trusted(idata, model, name, force)
+    fit.family.ability("simulate")  # before the data is judged as returns
     if fit.response in fit.tables:
         fit.convention.require_returns(fit.returns, f"To be forecast, {fit.response}")
     fit = with_start(with_new_data(fit, new_data, exog, risk_free), start)
