@@ -39,7 +39,14 @@ def pointwise_log_likelihood(
         if not spec["likelihood_edited"] and "log_likelihood" in family_of(spec).abilities:
             fit = as_fitted(idata, name=spec["name"])
             own[name] = fit.family.ability("log_likelihood")(fit, rng).reshape(*shape, -1)
-    if rest := [v.name for v in model.observed_RVs if v.name not in own]:
+    # Views and predictors are left out, as ArviZ wants one variable and other models lack them.
+    aside = {
+        full_name(spec, name)
+        for spec in specs.values()
+        if spec["response"] in spec["observed"]
+        for name in set(spec["observed"]) - {spec["response"]}
+    }
+    if rest := [v.name for v in model.observed_RVs if v.name not in {*own, *aside}]:
         computed = pm.compute_log_likelihood(
             idata, var_names=rest, model=model, extend_inferencedata=False, progressbar=False
         )
