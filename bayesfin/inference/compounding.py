@@ -41,7 +41,7 @@ def horizon_moments(
         mean, cov = simulation.pooled[0] / scale, simulation.pooled[1] / scale**2
         if convention.kind == "log" or horizon == 1:
             pooled = mean, cov
-        else:  # compounding has no closed form, but most of its Monte Carlo error is that of the sum
+        else:  # most of the compounded mean's Monte Carlo error is that of the sum
             pooled = pooled[0] + mean - simulation.mean.mean(axis=0) / scale, pooled[1]
     kept = moments(slice(None, None, -(-draws * assets**2 // _MOST_KEPT_NUMBERS)))
     if convention.kind == "log":

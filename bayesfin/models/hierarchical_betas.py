@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from bayesfin import limits
 from bayesfin.data.regressors import check_regressors, new_rows, with_constant
 from bayesfin.data.returns import ReturnsOptions, check_returns
-from bayesfin.data.tables import refuse_cells, require_dates, require_distinct, require_variation
+from bayesfin.data.tables import refuse_cells, require_dates, require_variation
 from bayesfin.errors import InputError
 from bayesfin.kernels.shortcuts import SUM, remember
 from bayesfin.labels import listing
@@ -21,6 +21,7 @@ from bayesfin.models.parts.linear import data_with_gaps
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.registry import register
 from bayesfin.priors.conjugate import NormalInverseWishart
+from bayesfin.priors.joint import require_independent
 
 _LEAST_ASSETS = 3
 _LEAST_DATES = 3
@@ -72,7 +73,7 @@ def hierarchical_betas(
     refuse_cells(F.isna(), "factors", "has no value", "fill it in, or drop that date")
     require_dates(len(F), F.shape[1] + 3, "hierarchical_betas")
     require_variation(F, "factors")
-    require_distinct(F, "factors")
+    require_independent(with_constant(F), "their covariance", "or combine them")
     if Y.shape[1] < _LEAST_ASSETS:
         raise InputError(
             f"hierarchical_betas learns from at least {_LEAST_ASSETS} assets, and got "
@@ -132,8 +133,9 @@ def hierarchical_betas(
             dims=(date, asset),
             observed=data_with_gaps("observed_returns", Y, date, asset),
         )
-    if spread.owner is None and not spread.get_value().all():
-        raise InputError("The fixed value of 'beta_sd' must be positive.")
+    for key, sd in {"beta_sd": spread, "sigma": sigma}.items():
+        if sd.owner is None and not sd.get_value().all():
+            raise InputError(f"The fixed value of {key!r} must be positive.")
     return _FAMILY.describe(model, checked, [*given.names, "beta"], sampler={"target_accept": 0.9})
 
 

@@ -31,7 +31,7 @@ def half_life_scores(Y: np.ndarray) -> pd.Series:
     """Give the log density of the last three quarters of the dates, each given those before it.
 
     The candidates double from 4 periods, and end with infinity. Each uses the default prior of the
-    dates seen so far. With gaps, the largest complete panel is scored; with many assets, 50 of them.
+    dates seen so far. The largest panel with no gap is scored, up to 50 assets of it.
     """
     rows, columns = largest_panel(~np.isnan(Y), np.ones(len(Y)))
     if len(rows) < _LEAST_DATES:
@@ -46,7 +46,6 @@ def half_life_scores(Y: np.ndarray) -> pd.Series:
     lives = np.r_[_SHORTEST * 2.0 ** np.arange(np.log2(len(Y) / _SHORTEST)), np.inf]
     ends = np.linspace(first, len(Y), _PRIOR_REFRESHES + 1, dtype=int)
     stride = -(-len(Y) // _MOST_SCORED_DATES)
-    Y = Y - Y[:first].mean(axis=0)
     scores = sum(_scores(Y[:end], start, stride, lives) for start, end in pairwise(ends))
     return pd.Series(scores, pd.Index(lives, name="half_life"))
 

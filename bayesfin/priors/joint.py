@@ -154,19 +154,19 @@ def require_identified(
     require_independent(pd.concat([X, Y], axis=1)[whole], prior)
 
 
-def require_independent(table: pd.DataFrame, prior: str) -> None:
+def require_independent(table: pd.DataFrame, prior: str, remedy: str = _REMEDY) -> None:
     """Refuse collinear columns."""
     if len(table) < table.shape[1]:
         raise InputError(
             f"{prior} needs at least {table.shape[1]} dates for as many coefficients, and got "
-            f"{len(table)}; add dates, {_REMEDY}."
+            f"{len(table)}; add dates, {remedy}."
         )
     lengths = np.maximum(np.linalg.norm(table, axis=0), np.finfo(float).tiny)
     _, singular, directions = np.linalg.svd(table.to_numpy() / lengths, full_matrices=False)
     if singular[-1] < 1e-7 * singular[0]:
         collinear = table.columns[np.abs(directions[-1]) > 1e-5]
         raise InputError(
-            f"{listing(collinear)} are collinear, so {prior} has no posterior; drop one, {_REMEDY}."
+            f"{listing(collinear)} are collinear, so {prior} has no posterior; drop one, {remedy}."
         )
 
 
