@@ -9,6 +9,7 @@ from pymc.initial_point import make_initial_point_expression
 from pytensor.compile import Mode
 from pytensor.graph import graph_replace
 
+import bayesfin as bf
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.kernels.shortcuts import take_shortcuts
 
@@ -44,8 +45,12 @@ def assert_same_mean(draws, other):
 
 def at(model, outputs, **values):
     """Evaluate model variables with the free ones set to these values, on their own scale."""
+    return evaluate(_given(model, outputs, values))
+
+
+def _given(model, outputs, values):
     given = {model[name]: _constant(model[name], value) for name, value in values.items()}
-    return evaluate(graph_replace(list(outputs), given, strict=False))
+    return graph_replace(list(outputs), given, strict=False)
 
 
 def _constant(like, value):
@@ -58,7 +63,8 @@ def log_density(model, name, *, total=False, **values):
     value = model.rvs_to_values[variable] if variable in model.observed_RVs else values[name]
     density = pm.logp(variable, value, warn_rvs=False)
     others = {key: value for key, value in values.items() if key != name}
-    return at(model, take_shortcuts([density.sum()]) if total else [density], **others)[0]
+    (density,) = _given(model, [density], others)
+    return evaluate(take_shortcuts([density.sum()]) if total else [density])[0]
 
 
 def uncompiled(model, outputs):
@@ -82,3 +88,26 @@ def jittered_point(model, seed=0, size=0.3):
         value.name: x + rng.uniform(-size, size, np.shape(x)) if x.dtype.kind == "f" else x
         for value, x in zip(model.value_vars, map(np.asarray, evaluate(start)), strict=True)
     }
+
+
+def assert_recovers(idata, truth):
+    """The fit is good, and no true value is further out than one in a thousand draws."""
+    assert bf.verdict(idata).status == "good"
+    for name, value in truth.items():
+        low, high = idata.posterior[name].quantile([0.001, 0.999], ["chain", "draw"])
+        assert np.all((low <= np.array(value)) & (np.array(value) <= high)), name
+
+
+def assert_jacobian(model, variables=None, step=1e-6):
+    """The transforms' log Jacobian equals the one from finite differences."""
+    variables = variables or model.free_RVs
+    values = pt.concatenate([x.ravel() for x in model.replace_rvs_by_values(variables)])
+    stated = model.logp(variables) - model.logp(variables, jacobian=False)
+    function, point = uncompiled(model, [values]), jittered_point(model)
+    columns = []
+    for name in (model.rvs_to_values[variable].name for variable in variables):
+        for nudge in step * np.eye(np.size(point[name])):
+            up, down = (point | {name: point[name] + x.reshape(np.shape(point[name]))} for x in (nudge, -nudge))
+            columns.append((function(up)[0] - function(down)[0]) / (2 * step))
+    found = np.linalg.slogdet(columns)[1]
+    np.testing.assert_allclose(uncompiled(model, [stated])(point)[0], found, atol=1e-5)
