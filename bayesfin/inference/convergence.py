@@ -45,7 +45,7 @@ class Verdict(Displayed):
     pareto_k: float | None = None
 
     def _summary(self) -> Summary:
-        facts = {
+        facts: dict[str, object] = {
             "largest R-hat": self.r_hat,
             "least bulk ESS": self.ess_bulk,
             "least tail ESS": self.ess_tail,

@@ -222,7 +222,8 @@ def _log_prior(model: pm.Model, variable: Variable, value: float, entry: tuple[i
         )
 
     def of_entry(graph: Variable) -> float:
-        return np.broadcast_to(*evaluate([pt.as_tensor(graph), dist.shape]))[entry]
+        values, shape = evaluate([pt.as_tensor(graph), dist.shape])
+        return np.broadcast_to(values, shape)[entry]
 
     ends = [
         of_entry(end if end is not None else way) for end, way in ((low, -np.inf), (high, np.inf))

@@ -53,7 +53,7 @@ def whole_data(name: str, values: pd.Series, date: str) -> Tensor:
 
 
 def conjugate_parameters(
-    priors: Priors, name: str, default: Tensor, law: type
+    priors: Priors, name: str, default: Tensor, law: Any
 ) -> list[float] | None:
     """Give the two parameters of a variable's prior, if it is `law` with known ones."""
     if not priors.is_sampled(name):
