@@ -1,5 +1,7 @@
 from . import baselines as baselines
+from . import evaluation as evaluation
 from . import models as models
+from . import plots as plots
 from . import portfolio as portfolio
 from . import priors as priors
 from .data import datasets as datasets
@@ -10,6 +12,7 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .evaluation.horizons import allocation_by_horizon as allocation_by_horizon
+from .inference.averaging import average as average
 from .inference.convergence import verdict as verdict
 from .inference.evidence import log_evidence as log_evidence
 from .inference.fitting import fit as fit
@@ -18,9 +21,15 @@ from .inference.impulses import impulse_responses as impulse_responses
 from .inference.odds import bayes_factor as bayes_factor
 from .inference.odds import savage_dickey as savage_dickey
 from .inference.predicting import predict as predict
+from .inference.simulating import at_parameters as at_parameters
+from .inference.simulating import simulate as simulate
+from .inference.states import jumps as jumps
+from .inference.states import regimes as regimes
 from .inference.states import volatility as volatility
 from .inference.storage import load as load
 from .inference.storage import save as save
+from .inference.subsets import inclusion as inclusion
+from .inference.subsets import top_subsets as top_subsets
 from .inference.views import view_distances as view_distances
 from .inference.views import view_portfolios as view_portfolios
 from .models.black_litterman.signals import backtested_view as backtested_view
@@ -31,7 +40,3 @@ from .predictive import Predictive as Predictive
 from .predictive import View as View
 from .predictive import copula_pooling as copula_pooling
 from .predictive import entropy_pooling as entropy_pooling
-from .inference.simulating import at_parameters as at_parameters
-from .inference.simulating import simulate as simulate
-from .inference.states import jumps as jumps
-from .inference.states import regimes as regimes

@@ -2,19 +2,24 @@
 
 from bayesfin.models.binomial import binomial
 from bayesfin.models.black_litterman import black_litterman
+from bayesfin.models.bma import bma
 from bayesfin.models.garch import garch
 from bayesfin.models.hierarchical_betas import hierarchical_betas
 from bayesfin.models.logistic import logistic
 from bayesfin.models.mean_covariance import mean_covariance
 from bayesfin.models.poisson import poisson
 from bayesfin.models.predictive_var import predictive_var
+from bayesfin.models.pricing import apt, capm
 from bayesfin.models.regression import regression
 from bayesfin.models.stochastic_volatility import stochastic_volatility
 from bayesfin.models.switching_garch import switching_garch
 
 __all__ = [
+    "apt",
     "binomial",
     "black_litterman",
+    "bma",
+    "capm",
     "garch",
     "hierarchical_betas",
     "logistic",

@@ -1,0 +1,207 @@
+"""How far a benchmark, or a set of factors, is from mean-variance efficient."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, optimize
+
+from bayesfin.errors import InputError
+from bayesfin.evaluation.posteriors import Posterior
+from bayesfin.labels import by_name, listing, require_choice, require_count, require_names
+from bayesfin.portfolio.mandate import Mandate, Moments
+from bayesfin.portfolio.objectives import most_return_risking
+from bayesfin.predictive import Predictive, checks
+from bayesfin.predictive.distribution import require_predictive
+from bayesfin.predictive.rates import horizon_rate, require_rate
+
+# The least weight that each constraint allows.
+FLOORS = {"unconstrained": -np.inf, "margin": -0.5, "long_only": 0.0}
+_ROUNDING = 1e-6
+
+
+def inefficiency(
+    predictive: Predictive,
+    benchmark: Any,
+    constraints: str | Iterable[str] = tuple(FLOORS),
+    *,
+    risk_free: float | None = None,
+    level: float = 0.9,
+    draws: int = 1000,
+) -> Posterior:
+    """Give the posterior of what a benchmark gives up against the best portfolios (Wang 1998).
+
+    For each posterior draw of the mean and covariance, and under each constraint: `return_gap`,
+    against the fully invested efficient portfolio of the same variance, and `sharpe_gap`, against
+    the best Sharpe ratio. Both are annual. `correlation` is the benchmark's with the unconstrained
+    tangency portfolio, the largest that it has with any efficient one.
+
+    Parameters
+    ----------
+    predictive : Predictive
+        Straight from `forecast`.
+    benchmark : name, Series or dict
+        One of the assets, or weights that sum to 1; those left out are 0.
+    constraints : str or list of str
+        Of "unconstrained", "margin" (each weight at least -0.5) and "long_only".
+    risk_free : float, optional
+        An annual decimal, which total returns need.
+    level : float
+    draws : int
+        The most posterior draws to use, evenly spaced.
+
+    Returns
+    -------
+    Posterior
+
+    Examples
+    --------
+    >>> factors = bf.datasets.factors()
+    >>> model = bf.models.capm(bf.datasets.industries(), factors["Mkt-RF"], risk_free=factors["RF"])
+    >>> predictive = bf.forecast(bf.fit(model, method="exact"))
+    >>> found = bf.evaluation.inefficiency(predictive, "Mkt-RF", "long_only", draws=50)
+    >>> bool(found.table.loc[("return_gap", "long_only"), "median"] > 0)
+    True
+    """
+    level, what = checks.probability_level(level), "inefficiency"
+    means, covs, rate, per_year = _posterior_moments(predictive, risk_free, draws, what)
+    chosen = [constraints] if isinstance(constraints, str) else list(constraints)
+    for constraint in chosen or [""]:
+        require_choice(constraint, FLOORS, "constraints")
+    weights = _benchmark(benchmark, predictive.assets, chosen)
+    means, roots = means - rate, np.linalg.cholesky(covs)
+    earned, risk = means @ weights, np.sqrt(covs @ weights @ weights)
+    white = linalg.solve_triangular(roots, np.stack([means, np.ones_like(means)], 2), lower=True)
+    steepest = np.linalg.norm(white[..., 0], axis=1)
+
+    returns, sharpes = {}, {}
+    for constraint in chosen:
+        if np.isinf(floor := FLOORS[constraint]):
+            best, sharpe = _frontier_return(white[..., 0], white[..., 1], risk), steepest
+        else:
+            mandate = Mandate(predictive, bounds=(floor, None))
+            best = np.array(
+                [_best_return(mandate, *x) for x in zip(means, covs, risk, strict=True)]
+            )
+            pairs = zip(white[..., 0], roots, strict=True)
+            sharpe = np.array([_best_sharpe(*pair, floor) for pair in pairs])
+        # The benchmark is itself allowed, so a gap below zero is only rounding.
+        returns["return_gap", constraint] = np.maximum(best - earned, 0) * per_year
+        sharpes["sharpe_gap", constraint] = np.maximum(sharpe - earned / risk, 0) * per_year**0.5
+    found = returns | sharpes | {("correlation", "unconstrained"): earned / risk / steepest}
+    frame = pd.DataFrame(found).rename_axis(index="draw", columns=["measure", "constraint"])
+    return Posterior("What the benchmark gives up, a year", frame, level)
+
+
+def certainty_equivalent_gain(
+    predictive: Predictive,
+    factors: Hashable | list[Hashable],
+    risk_aversion: float,
+    *,
+    risk_free: float | None = None,
+    level: float = 0.9,
+    draws: int = 4000,
+) -> Posterior:
+    """Give the sure annual return that dropping exact pricing is worth (McCulloch and Rossi 1990).
+
+    An investor with exponential utility who believes in exact pricing holds only the factors and
+    cash. With the other assets too, the certainty equivalent rises by alpha' inv(residual_cov) alpha
+    / (2 A). The draws are of that gain if the parameters were known; the fact "attainable" is the
+    gain under the predictive distribution, which is what the investor can really have.
+
+    Parameters
+    ----------
+    predictive : Predictive
+        Straight from `forecast`, over the assets and the factors.
+    factors : name or list of names
+    risk_aversion : float
+        A, for wealth of 1.
+    risk_free, level, draws
+        As in `inefficiency`.
+
+    Returns
+    -------
+    Posterior
+
+    Examples
+    --------
+    >>> factors = bf.datasets.factors()
+    >>> model = bf.models.capm(bf.datasets.industries(), factors["Mkt-RF"], risk_free=factors["RF"])
+    >>> predictive = bf.forecast(bf.fit(model, method="exact"))
+    >>> gain = bf.evaluation.certainty_equivalent_gain(predictive, "Mkt-RF", risk_aversion=3)
+    >>> gain.facts["attainable"] > 0
+    True
+    """
+    level, what = checks.probability_level(level), "certainty_equivalent_gain"
+    means, covs, rate, per_year = _posterior_moments(predictive, risk_free, draws, what)
+    aversion = checks.number(risk_aversion, "risk_aversion", above=0)
+    names = pd.Index(factors if pd.api.types.is_list_like(factors) else [factors])
+    require_names(names, predictive.assets, "factors", complete=False)
+    own = predictive.assets.get_indexer(names)
+
+    def gain(mean: np.ndarray, cov: np.ndarray) -> np.ndarray:
+        whole = _squared_sharpe(mean - rate, cov)
+        part = _squared_sharpe(mean[..., own] - rate, cov[..., own[:, None], own])
+        return np.maximum(whole - part, 0) * per_year / (2 * aversion)
+
+    attainable = float(gain(predictive.mean.to_numpy(), predictive.cov.to_numpy()))
+    frame = pd.DataFrame({"gain": gain(means, covs)}).rename_axis(index="draw")
+    title = "Certainty-equivalent gain from assets beyond the factors, a year"
+    return Posterior(title, frame, level, {"attainable": attainable})
+
+
+def _posterior_moments(
+    predictive: Predictive, risk_free: float | None, draws: int, what: str
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    require_count(draws, "draws", least=2)
+    given = require_predictive(predictive).conditional
+    if given is None or len(given.mean) < 2:
+        raise InputError(
+            f"{what} needs the moments under each posterior draw; use a Predictive straight from "
+            "forecast, with parameter uncertainty."
+        )
+    rate = require_rate(horizon_rate(predictive, risk_free), what)
+    kept = np.linspace(0, len(given.mean) - 1, min(draws, len(given.mean))).round().astype(int)
+    return given.mean[kept], given.cov[kept], rate, predictive.require_horizons_per_year(what)
+
+
+def _benchmark(benchmark: Any, assets: pd.Index, constraints: list[str]) -> np.ndarray:
+    if len(assets) < 2:
+        raise InputError("inefficiency needs at least 2 assets to choose among.")
+    named = benchmark if pd.api.types.is_list_like(benchmark) else {benchmark: 1.0}
+    weights = by_name(named, assets, "benchmark", fill=0.0)
+    if not abs(weights.sum() - 1) <= _ROUNDING:
+        raise InputError(f"The benchmark's weights sum to {weights.sum():.8g}; make them sum to 1.")
+    for constraint in constraints:
+        if (below := weights < FLOORS[constraint]).any():
+            raise InputError(
+                f"The benchmark is short of {listing(assets[below])} by more than {constraint!r} "
+                "allows; leave that out of constraints=."
+            )
+    return weights / weights.sum()
+
+
+def _squared_sharpe(mean: np.ndarray, cov: np.ndarray) -> np.ndarray:
+    return np.sum(mean * np.linalg.solve(cov, mean[..., None])[..., 0], axis=-1)
+
+
+def _frontier_return(mean: np.ndarray, ones: np.ndarray, risk: np.ndarray) -> np.ndarray:
+    """Give the unconstrained frontier's return at a volatility, from the whitened mean and ones."""
+    least_variance = 1 / np.sum(ones**2, axis=1)
+    safest = np.sum(mean * ones, axis=1) * least_variance
+    slope = np.linalg.norm(mean - safest[:, None] * ones, axis=1)
+    return safest + slope * np.sqrt(np.maximum(risk**2 - least_variance, 0))
+
+
+def _best_return(mandate: Mandate, mean: np.ndarray, cov: np.ndarray, risk: float) -> float:
+    return mean @ most_return_risking(mandate, Moments(mean, cov), risk)[: len(mean)]
+
+
+def _best_sharpe(white_mean: np.ndarray, root: np.ndarray, floor: float) -> float:
+    """Project the whitened mean on the cone that the corners of the feasible set span."""
+    corners = root.T @ (floor + (1 - floor * len(root)) * np.eye(len(root)))
+    corners /= np.linalg.norm(corners, axis=0)
+    if (of_corners := white_mean @ corners).max() <= 0:
+        return of_corners.max()
+    return float(np.linalg.norm(corners @ optimize.nnls(corners, white_mean)[0]))

@@ -1,0 +1,54 @@
+"""What the draws of a pricing model say about returns."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bayesfin.errors import InputError
+from bayesfin.models.fitted import Ahead, Fitted, Simulation
+from bayesfin.models.parts.linear import simulate_independent
+from bayesfin.models.pricing.posterior import Belief
+from bayesfin.models.pricing.sample import Sample
+
+
+def belief_of(fit: Fitted) -> Belief:
+    """Give the closed form of a fit, or say why it has none."""
+    options = fit.options
+    if fit.edited or options["inexact_because"]:
+        reason = options["inexact_because"] or "the model was edited"
+        raise InputError(f"This needs the closed-form posterior, but {reason}.")
+    sd, centre = float(options["mispricing_sd"]), np.array(options["centre"])
+    return Belief(Sample.of(fit), sd, centre, options["diffuse"])
+
+
+def implied_moments(draws: Mapping[str, np.ndarray], traded: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Give each draw's mean and covariance of the assets and, if they are traded, the factors."""
+    loadings, alpha = draws["beta"], draws["alpha"]
+    size, factors, assets = loadings.shape
+    if traded:
+        identity = np.broadcast_to(np.eye(factors), (size, factors, factors))
+        loadings = np.concatenate([loadings, identity], axis=2)
+    mu = np.einsum("df,dfa->da", draws["factor_mean"], loadings)
+    cov = loadings.mT @ draws["factor_cov"] @ loadings
+    mu[:, :assets] += alpha
+    cov[:, :assets, :assets] += draws["residual_cov"]
+    return mu, cov
+
+
+def exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Draw every variable from the closed form."""
+    belief = belief_of(fit)
+    draws = belief.draw(size, rng)
+    draws["mu"], draws["cov"] = implied_moments(draws, fit.options["traded"])
+    return draws
+
+
+def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
+    """Simulate all that can be held."""
+    mu, cov = implied_moments(fit.draws, fit.options["traded"])
+    simulation = simulate_independent(fit, ahead, mu[:, None], cov)
+    if not fit.exact:
+        return simulation
+    (mean, pooled), held = belief_of(fit).moments(ahead.horizon), len(fit.assets)
+    return replace(simulation, pooled=(mean[:held], pooled[:held, :held]))

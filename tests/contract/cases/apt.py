@@ -1,0 +1,13 @@
+import pymc as pm
+
+import bayesfin as bf
+from tests.contract.case import Case
+
+
+def build(scale, **options):
+    returns, factors = bf.datasets.industries().iloc[-60:, :3], bf.datasets.factors() * scale
+    two = factors[["Mkt-RF", "HML"]]
+    return bf.models.apt(returns * scale, two, risk_free=factors["RF"], **options)
+
+
+CASE = Case(build, parameter="alpha", fixed=[0.002, 0, 0], prior=lambda: pm.Normal.dist(0, 0.002))
