@@ -47,7 +47,7 @@ def forecast(
     Parameters
     ----------
     idata : DataTree
-        From `fit` or `load`, or from `pm.sample` with `model=`.
+        From `fit`, `load` or `average`, or from `pm.sample` with `model=`.
     horizon : int
         Periods ahead.
     draws : int, optional
@@ -84,6 +84,12 @@ def forecast(
     >>> round(bf.forecast(idata, horizon=10, random_seed=1).value_at_risk(0.99), 1)
     0.2
     """
+    if hasattr(type(idata), "forecast"):  # an Average, which calls this for each of its fits
+        options = {"draws": draws, "new_data": new_data, "exog": exog, "risk_free": risk_free}
+        options |= {"start": start, "model": model, "name": name, "force": force}
+        return idata.forecast(
+            horizon, parameter_uncertainty=parameter_uncertainty, random_seed=random_seed, **options
+        )
     fit = trusted(idata, model, name, force)
     fit.family.ability("simulate")  # before the data is judged as returns
     if fit.response in fit.tables:
