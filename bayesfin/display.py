@@ -26,14 +26,16 @@ class Summary:
     formats: Mapping[str, str] = field(default_factory=dict)
     default_format: str = ".4g"
 
-    def text(self) -> str:
-        """Lay the summary out for a terminal."""
+    def text(self, *, whole: bool = False) -> str:
+        """Lay the summary out for a terminal, cutting a long table short unless `whole`."""
         facts = self._spelled_facts()
         width = max(map(len, facts), default=0)
-        lines = [_printable(self.title), *(f"  {k:<{width}}  {v}" for k, v in facts.items())]
+        lines = [printable(self.title), *(f"  {k:<{width}}  {v}" for k, v in facts.items())]
         if self.table is not None:
             table = self._spelled_table(self.table)
-            lines += ["", table.to_string(max_rows=_MOST_ROWS, max_cols=_MOST_COLUMNS)]
+            rows, columns = (None, None) if whole else (_MOST_ROWS, _MOST_COLUMNS)
+            with pd.option_context("display.max_colwidth", None):
+                lines += ["", table.to_string(max_rows=rows, max_cols=columns)]
         return "\n".join(lines)
 
     def html(self) -> str:
@@ -50,14 +52,14 @@ class Summary:
     def _spell(self, value: object, name: object) -> str:
         if isinstance(value, float):
             return format(value, "z" + self.formats.get(str(name), self.default_format))
-        return _printable(value)
+        return printable(value)
 
     def _spelled_facts(self) -> dict[str, str]:
-        return {_printable(k): self._spell(v, k) for k, v in self.facts.items() if v is not None}
+        return {printable(k): self._spell(v, k) for k, v in self.facts.items() if v is not None}
 
     def _spelled_table(self, table: pd.DataFrame) -> pd.DataFrame:
         def label(name: object) -> object:
-            return _printable(name) if isinstance(name, str) else name
+            return printable(name) if isinstance(name, str) else name
 
         spelled = table.astype(object).apply(lambda c: c.map(lambda v: self._spell(v, c.name)))
         return spelled.rename(index=label, columns=label).rename_axis(index=label, columns=label)
@@ -86,6 +88,6 @@ class Displayed(ABC):
         return self._summary().html()
 
 
-def _printable(value: object) -> str:
+def printable(value: object) -> str:
     """Spell out control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))

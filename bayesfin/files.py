@@ -8,11 +8,17 @@ from pathlib import Path
 from bayesfin.errors import InputError
 
 
-def replace_atomically(path: Path, content: bytes | memoryview) -> None:
-    """Write beside `path`, then move into place."""
+def require_writable(path: Path) -> Path:
+    """Give the real path of a file to write, or refuse one that can't be."""
     target = path.expanduser().resolve()
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
         raise InputError(f"Can't write {path}: it must be a file in a folder that exists.")
+    return target
+
+
+def replace_atomically(path: Path, content: bytes | memoryview) -> None:
+    """Write beside `path`, then move into place."""
+    target = require_writable(path)
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as file:

@@ -22,7 +22,10 @@ def mcse(draws):
     """The Monte Carlo error of the mean of each entry of a (chain, draw, ...) array."""
     draws = np.asarray(draws, dtype=float)
     flat = draws.reshape(*draws.shape[:2], -1)
-    errors = [flat[..., i].std() / az.ess(_standard(flat[..., i]), method="mean") ** 0.5 for i in range(flat.shape[-1])]
+    errors = [
+        flat[..., i].std() / az.ess(_standard(flat[..., i]), method="mean") ** 0.5
+        for i in range(flat.shape[-1])
+    ]
     return np.reshape(errors, draws.shape[2:])
 
 
@@ -49,6 +52,10 @@ def at(model, outputs, **values):
 
 
 def _given(model, outputs, values):
+    return evaluate(_substituted(model, outputs, values))
+
+
+def _substituted(model, outputs, values):
     given = {model[name]: _constant(model[name], value) for name, value in values.items()}
     return graph_replace(list(outputs), given, strict=False)
 
@@ -107,7 +114,10 @@ def assert_jacobian(model, variables=None, step=1e-6):
     columns = []
     for name in (model.rvs_to_values[variable].name for variable in variables):
         for nudge in step * np.eye(np.size(point[name])):
-            up, down = (point | {name: point[name] + x.reshape(np.shape(point[name]))} for x in (nudge, -nudge))
+            up, down = (
+                point | {name: point[name] + x.reshape(np.shape(point[name]))}
+                for x in (nudge, -nudge)
+            )
             columns.append((function(up)[0] - function(down)[0]) / (2 * step))
     found = np.linalg.slogdet(columns)[1]
     np.testing.assert_allclose(uncompiled(model, [stated])(point)[0], found, atol=1e-5)

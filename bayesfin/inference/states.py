@@ -1,12 +1,14 @@
 """What a fit says about each past date."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from bayesfin.display import Displayed, Summary
 from bayesfin.errors import InputError
 from bayesfin.inference.updating import trusted, with_new_data
 from bayesfin.labels import require_choice, seeded
@@ -16,6 +18,19 @@ KINDS = ("predicted", "filtered", "smoothed")
 _MOST_DRAWS = 1000
 _LEAST_DRAWS = 100
 _MOST_NUMBERS = 20_000_000
+_COLUMNS = ("mean", "lower", "upper")
+
+
+class StateOptions(TypedDict, total=False):
+    """The keywords that these functions share with `forecast`."""
+
+    new_data: Any
+    exog: Any
+    risk_free: pd.Series | None
+    model: pm.Model | None
+    name: str | None
+    force: bool
+    random_seed: int | np.random.Generator | None
 
 
 def volatility(
@@ -24,13 +39,7 @@ def volatility(
     *,
     prob: float = 0.9,
     annualised: bool = False,
-    new_data: Any = None,
-    exog: Any = None,
-    risk_free: pd.Series | None = None,
-    model: pm.Model | None = None,
-    name: str | None = None,
-    force: bool = False,
-    random_seed: int | np.random.Generator | None = None,
+    **options: Unpack[StateOptions],
 ) -> pd.DataFrame:
     """Give the standard deviation of each date's return, in decimals, with a credible interval.
 
@@ -44,8 +53,9 @@ def volatility(
         The mass of the equal-tailed interval.
     annualised : bool
         Scale by the root of the periods in a year.
-    new_data, exog, risk_free, model, name, force, random_seed
-        As in `forecast`.
+    **options
+        `new_data`, `exog`, `risk_free`, `model`, `name`, `force` and `random_seed`, as in
+        `forecast`.
 
     Returns
     -------
@@ -58,27 +68,139 @@ def volatility(
     >>> bf.volatility(idata, annualised=True)["mean"].idxmax().year
     2008
     """
-    fit = with_new_data(trusted(idata, model, name, force), new_data, exog, risk_free)
+    fit, draws = _states(idata, "volatility", kind, prob, **options)
     scale = fit.convention.per_year("Annualised volatility") ** 0.5 if annualised else 1
-    draws = state_draws(fit, "volatility", kind, prob, random_seed) * (scale / fit.convention.scale)
-    return summarise(draws, prob, fit.returns.index, fit.assets)
+    return _summarise(draws * (scale / fit.convention.scale), prob, fit.returns.index, fit.assets)
 
 
-def state_draws(fit: Fitted, ability: str, kind: str, prob: float, random_seed: Any) -> np.ndarray:
-    """Give draws by dates (by whatever else) of a state, from as many draws as fit with ease."""
-    compute = fit.family.ability(ability)
+@dataclass(frozen=True, eq=False, repr=False)
+class Regimes(Displayed):
+    """Which regime each date was in; regime 0 is the calmest.
+
+    Attributes
+    ----------
+    probabilities, lower, upper : DataFrame
+        Dates by regimes: the posterior probability, and its interval over the parameters.
+    durations : DataFrame
+        Regimes by `median`, `lower` and `upper` of the expected stay, in periods. Its posterior
+        mean may not exist.
+    paths : DataFrame
+        Dates by draws of the whole sequence of regimes, given all returns.
+    """
+
+    kind: str
+    probabilities: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+    durations: pd.DataFrame
+    paths: pd.DataFrame
+
+    def _summary(self) -> Summary:
+        shares = {
+            "share of dates": self.probabilities.mean(),
+            "last date": self.probabilities.iloc[-1],
+        }
+        table = pd.DataFrame(shares).join(self.durations.add_prefix("stay, "))
+        formats = dict.fromkeys(shares, ".1%")
+        return Summary(f"Regimes, {self.kind}", table=table, formats=formats, default_format=",.0f")
+
+
+def regimes(
+    idata: xr.DataTree,
+    kind: str = "smoothed",
+    *,
+    prob: float = 0.9,
+    **options: Unpack[StateOptions],
+) -> Regimes:
+    """Give each date's probability of each regime, and how long the regimes last.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fit of `switching_garch`.
+    kind, prob, **options
+        As in `volatility`.
+
+    Returns
+    -------
+    Regimes
+
+    Examples
+    --------
+    >>> idata = bf.fit(bf.models.switching_garch(bf.datasets.sp500()[-1000:]), random_seed=1)
+    >>> bf.regimes(idata).probabilities.shape
+    (1000, 2)
+    """
+    fit, (draws, paths) = _states(idata, "regimes", kind, prob, **options)
+    names = pd.RangeIndex(draws.shape[-1], name="regime")
+    table = _summarise(draws, prob, fit.returns.index, names)
+    stays = 1 / (1 - np.diagonal(fit.draws["transition"], axis1=1, axis2=2))
+    durations = np.quantile(stays, [0.5, *_ends(prob)], axis=0).T
+    return Regimes(
+        kind,
+        *(table.xs(column, axis=1, level=1) for column in _COLUMNS),
+        pd.DataFrame(durations, names, ["median", "lower", "upper"]),
+        pd.DataFrame(paths.T, fit.returns.index).rename_axis(columns="draw"),
+    )
+
+
+def jumps(idata: xr.DataTree, kind: str = "smoothed", **options: Unpack[StateOptions]) -> pd.Series:
+    """Give each date's posterior probability of a jump.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fit of `stochastic_volatility` with ``jumps=True``.
+    kind, **options
+        As in `volatility`.
+
+    Returns
+    -------
+    Series
+
+    Examples
+    --------
+    >>> model = bf.models.stochastic_volatility(bf.datasets.nasdaq()[-500:], jumps=True)
+    >>> fixed = {"mu": 0, "level": -9.5, "phi": 0.95, "sigma": 0.2, "jump_mean": 0}
+    >>> point = bf.at_parameters(model, fixed | {"jump_probability": 0.01, "jump_sd": 0.03})
+    >>> bool(bf.jumps(point).between(0, 1).all())
+    True
+    """
+    fit, draws = _states(idata, "jumps", kind, 0.5, **options)
+    return pd.Series(draws.mean(axis=0), fit.returns.index, name="jump probability")
+
+
+def _states(
+    idata: xr.DataTree,
+    ability: str,
+    kind: str,
+    prob: float,
+    *,
+    new_data: Any = None,
+    exog: Any = None,
+    risk_free: pd.Series | None = None,
+    model: pm.Model | None = None,
+    name: str | None = None,
+    force: bool = False,
+    random_seed: int | np.random.Generator | None = None,
+) -> tuple[Fitted, Any]:
+    """Run one of a family's functions on as many draws as fit in memory with ease."""
     require_choice(kind, KINDS, "kind")
     if not isinstance(prob, float) or not 0 < prob < 1:
         raise InputError(f"prob must be between 0 and 1, such as 0.9; got {prob!r}.")
-    most = np.clip(_MOST_NUMBERS // fit.returns.size, _LEAST_DRAWS, _MOST_DRAWS)
-    return compute(fit.thinned(int(most)), kind, seeded(random_seed))
+    fit = trusted(idata, model, name, force)
+    compute = fit.family.ability(ability)
+    fit = with_new_data(fit, new_data, exog, risk_free)
+    most = int(np.clip(_MOST_NUMBERS // fit.returns.size, _LEAST_DRAWS, _MOST_DRAWS))
+    return fit, compute(fit.resampled(most), kind, seeded(random_seed))
 
 
-def summarise(draws: np.ndarray, prob: float, dates: pd.Index, labels: pd.Index) -> pd.DataFrame:
+def _ends(prob: float) -> list[float]:
+    return [(1 - prob) / 2, (1 + prob) / 2]
+
+
+def _summarise(draws: np.ndarray, prob: float, dates: pd.Index, labels: pd.Index) -> pd.DataFrame:
     """Reduce draws by dates, or by dates by `labels`, to a mean and an interval."""
-    ends = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-    values = np.stack([draws.mean(axis=0), *ends], axis=-1).reshape(len(dates), -1)
-    columns = pd.Index(["mean", "lower", "upper"])
-    if draws.ndim == 3:
-        columns = pd.MultiIndex.from_product([labels, columns])
-    return pd.DataFrame(values, dates, columns)
+    values = np.stack([draws.mean(axis=0), *np.quantile(draws, _ends(prob), axis=0)], axis=-1)
+    columns = pd.MultiIndex.from_product([labels, _COLUMNS]) if draws.ndim == 3 else list(_COLUMNS)
+    return pd.DataFrame(values.reshape(len(dates), -1), dates, columns)

@@ -29,7 +29,7 @@ class Kernel(Op):
     function: ClassVar[Callable[..., Any]]
 
     def shapes(self, *shapes: Sequence[Any]) -> list[Sequence[Any]]:
-        """Give the shape of each output from the shapes of the inputs."""
+        """Give the shape of each output from those of the inputs; None where that can't tell."""
         raise NotImplementedError
 
     def gradient(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
@@ -47,7 +47,8 @@ class Kernel(Op):
             cell[0] = result
 
     def infer_shape(self, node: Apply, input_shapes: list[Any]) -> list[Sequence[Any]]:
-        return self.shapes(*input_shapes)
+        shapes = zip(self.shapes(*input_shapes), node.outputs, strict=True)
+        return [[out.shape[i] if n is None else n for i, n in enumerate(s)] for s, out in shapes]
 
     def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
         dense = [

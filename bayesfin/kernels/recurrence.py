@@ -58,6 +58,9 @@ class LinearRecurrence(Kernel):
         return _Adjoint()(*inputs[1:], *outputs, *cotangents)
 
 
+run_recurrence = _forward
+
+
 def linear_recurrence(x: Any, a: Any, start: Any = 0.0) -> pt.TensorVariable:
     """Compute y[t] = x[t] + a[t] y[t-1], from y[-1] = start.
 

@@ -1,7 +1,6 @@
 """The GARCH family, from a mean, a variance and an error law that combine freely."""
 
-from collections.abc import Callable, Mapping
-from numbers import Real
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 import numpy as np
@@ -13,18 +12,16 @@ from bayesfin import limits
 from bayesfin.data.regressors import check_regressors
 from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.data.tables import refuse_cells, require_distinct, require_variation
-from bayesfin.errors import InputError
 from bayesfin.labels import require_choice, require_count
 from bayesfin.models.garch import forward
 from bayesfin.models.garch.recursion import Recursion
 from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
 from bayesfin.models.parts.errors import LAWS, choose_law
+from bayesfin.models.parts.initial import InitialVariance, declare_initial_variance
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.parts.series import MEANS, MOST_ZERO_SHARE, Series, without_stale_zeros
 from bayesfin.models.parts.variance import COEFFICIENTS, FORMS, Dynamics, Log, Moments, Squared
 from bayesfin.models.registry import register
-
-type InitialVariance = float | str | Callable[[Mapping[str, Tensor]], Tensor] | None
 
 _SAMPLER = {"adaptation": "low_rank", "tune": 400, "mass_matrix_eigval_cutoff": 1.5}
 
@@ -138,7 +135,7 @@ def garch(
 
         drift = Recursion(form, orders, parameters).intercepts(w).mean()
         long_run = form.long_run(z, drift, **sums)
-        parameters["initial_variance"] = _initial_variance(
+        parameters["initial_variance"] = declare_initial_variance(
             initial_variance,
             series,
             parameters | {"persistence": persistence},
@@ -201,30 +198,6 @@ def _regressors(
         width = form.level(setting(series.sd**2)) / setting(table.mean())
         default, guides = pm.HalfNormal.dist(width), {"lower": 0.0, "start": width / 100}
     return values, priors.declare(names[1], default, dims=(regressor,), **guides)
-
-
-def _initial_variance(
-    wanted: InitialVariance,
-    series: Series,
-    parameters: Mapping[str, Tensor],
-    long_run: Tensor | None,
-    form: Squared,
-) -> Tensor:
-    if callable(wanted):
-        return pm.Deterministic("initial_variance", pt.as_tensor(wanted(parameters)) * 1.0)
-    if isinstance(wanted, str) and wanted == "stationary" and long_run is not None:
-        return pm.Deterministic("initial_variance", long_run * 1)
-    number = series.sd**2 if wanted is None else wanted
-    if (
-        not isinstance(number, Real)
-        or not 0 <= number < np.inf
-        or (isinstance(form, Log) and not number)
-    ):
-        raise InputError(
-            "initial_variance must be a positive variance in the data's unit, a function of the "
-            f'parameters or, for a stationary process, "stationary"; got {wanted!r}.'
-        )
-    return data("initial_variance", number)
 
 
 _FAMILY = register(

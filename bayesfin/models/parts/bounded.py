@@ -9,9 +9,8 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
-from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
-
 from pymc.logprob.abstract import MeasurableOp
+from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pytensor.graph.traversal import ancestors
 
 from bayesfin.kernels.graphs import evaluate

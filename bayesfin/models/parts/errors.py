@@ -120,9 +120,9 @@ class StudentT(Elliptical):
     label = "StudentT"
     names = ("nu",)
 
-    def declare(self, priors: Priors) -> list[Tensor]:
+    def declare(self, priors: Priors, dims: Sequence[str] = ()) -> list[Tensor]:
         # An exponential cut at 2 is 2 plus that exponential.
-        return [priors.declare("nu", pm.Exponential.dist(0.1), lower=2.0, start=8.0)]
+        return [priors.declare("nu", pm.Exponential.dist(0.1), lower=2.0, start=8.0, dims=dims)]
 
     def joint_log_density(
         self, add: Terms, squares: Tensor, series: Tensor, *shape: Tensor

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.shape_utils import change_dist_size, rv_size_is_none
 from pymc.logprob.abstract import MeasurableOp
+from pytensor.graph import vectorize_graph
 from pytensor.graph.traversal import ancestors
 
 from bayesfin.errors import InputError
@@ -37,7 +38,7 @@ class Priors:
         self._given: dict[str, Any] = {}
         if isinstance(given, Mapping):
             require_names(pd.Index(list(given)), pd.Index(self.names), "priors", complete=False)
-            self._given = {name: _from_preliz(name, prior) for name, prior in given.items()}
+            self._given = {key: as_distribution(_from_preliz(key, x)) for key, x in given.items()}
         elif given is not None and self.joint is None:
             other = ", or a joint prior such as bayesfin.priors.Diffuse()" if joint else ""
             raise InputError(
@@ -106,9 +107,26 @@ def _from_preliz(name: str, prior: Any) -> Any:
         return prior
     try:
         with pm.Model(model=None):
-            return prior.to_pymc()
+            dist = prior.to_pymc("prior")  # inside any model, PreliZ needs a name
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"The prior for {name!r} has no PyMC form: {error}.") from None
+    dist.name = None
+    return dist
+
+
+def as_distribution(prior: Any) -> Any:
+    """Turn a function of one scalar distribution, such as ``2 * Beta - 1``, into a distribution."""
+    if not isinstance(prior, pt.TensorVariable) or _is_distribution(prior):
+        return prior
+    random = [v for v in ancestors([prior]) if isinstance(v.owner_op, MeasurableOp)]
+    if len(random) != 1 or not _is_distribution(random[0]) or prior.ndim:
+        return prior
+
+    def sized(size: Tensor) -> Tensor:
+        base = change_dist_size(random[0], () if rv_size_is_none(size) else size)
+        return vectorize_graph(prior, {random[0]: base})
+
+    return pm.CustomDist.dist(dist=sized, class_name="Transformed")
 
 
 def _is_distribution(prior: Any) -> bool:
@@ -123,7 +141,6 @@ def _given_value(
     name: str, value: Any, dims: Sequence[str], lower: Tensor | None, upper: Tensor | None
 ) -> Tensor:
     model, what = pm.modelcontext(None), f"The fixed value of {name!r}"
-    labels = [pd.Index(model.coords[dim]) for dim in dims]
     if isinstance(value, pt.TensorVariable):
         _require_enclosing(name, value, model)
         if value.ndim > len(dims):
@@ -133,6 +150,17 @@ def _given_value(
         shaped = pt.broadcast_to(value, [model.dim_lengths[d] for d in dims]) if dims else value
         # Times one, so that each parameter is a node of its own even where two share a variable.
         return pm.Deterministic(name, shaped.astype("float64") * 1, dims=tuple(dims) or None)
+    array = fixed_array(model, name, value, dims)
+    low, high = known(lower, -np.inf), known(upper, np.inf)
+    at_bound = low != 0 and np.any(array == low)
+    if not np.all(np.isfinite(array) & (array >= low) & (array <= high)) or at_bound:
+        raise InputError(f"{what} must be finite and between {low:g} and {high:g}; got {value!r}.")
+    return data(name, array, *dims)
+
+
+def fixed_array(model: pm.Model, name: str, value: Any, dims: Sequence[str]) -> np.ndarray:
+    """Put a user's value for a variable in the order of the model's labels."""
+    labels, what = [pd.Index(model.coords[dim]) for dim in dims], f"The fixed value of {name!r}"
     try:
         if len(dims) == 1:
             # Lags and regimes have an order of their own, so a bare list will do.
@@ -152,11 +180,7 @@ def _given_value(
             f"The prior for {name!r} must be a pm.X.dist(...), a PreliZ distribution, a constant "
             f"of the right shape or a variable of the enclosing model; got {value!r}."
         ) from None
-    low, high = known(lower, -np.inf), known(upper, np.inf)
-    at_bound = low != 0 and np.any(array == low)
-    if not np.all(np.isfinite(array) & (array >= low) & (array <= high)) or at_bound:
-        raise InputError(f"{what} must be finite and between {low:g} and {high:g}; got {value!r}.")
-    return data(name, array, *dims)
+    return array
 
 
 def _require_enclosing(name: str, value: Tensor, model: pm.Model) -> None:

@@ -61,7 +61,9 @@ class Series:
             calendar = dim("calendar", returns.index)
             present = data("present", returns.notna(), calendar)
             values = pt.zeros_like(present)[present.nonzero()].set(observed)
-        return cls(date, calendar, observed, values, present, seen.std(ddof=0), seen.mean(), len(seen))
+        return cls(
+            date, calendar, observed, values, present, seen.std(ddof=0), seen.mean(), len(seen)
+        )
 
     @property
     def has_gaps(self) -> bool:

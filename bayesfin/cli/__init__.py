@@ -1,0 +1,37 @@
+"""The `bayesfin` command. Heavy libraries load only once a job starts, so that help is instant."""
+
+import sys
+import warnings
+
+import typer
+
+from bayesfin.cli.allocate import allocate
+from bayesfin.cli.risk import risk
+from bayesfin.errors import ConvergenceError, InputError
+
+app = typer.Typer(
+    help="Bayesian portfolios and risk figures from a table of returns.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(allocate)
+app.command()(risk)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input exits with 2 and one line, and a failed fit or write with 1."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _say("Note", message)
+            app(arguments, prog_name="bayesfin")
+    except (InputError, ConvergenceError, OSError) as error:
+        _say("Error", error)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _say(label: str, message: object) -> None:
+    from bayesfin.cli.output import in_command_terms
+
+    print(f"{label}: {in_command_terms(str(message))}", file=sys.stderr)

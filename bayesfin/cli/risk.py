@@ -1,0 +1,113 @@
+"""`bayesfin risk`."""
+
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+import bayesfin as bf
+from bayesfin.cli import options as o
+
+Model = Literal["garch", "gjr", "egarch", "absolute", "switching_garch", "stochastic_volatility"]
+
+
+def risk(
+    files: o.Files = None,
+    prices: o.Prices = False,
+    unit: o.Unit = None,
+    kind: o.Kind = "simple",
+    risk_free: o.RiskFree = None,
+    columns: o.Columns = None,
+    model: Annotated[Model, Option(help="The model of volatility.")] = "garch",
+    errors: Annotated[Literal["t", "normal", "skew_t", "ged"], Option(help="Their law.")] = "t",
+    leverage: Annotated[bool, Option("--leverage", help="For stochastic_volatility.")] = False,
+    horizons: Annotated[
+        list[int] | None, Option("--horizon", help="Periods ahead. Default: 1 and 10.")
+    ] = None,
+    levels: Annotated[list[float] | None, Option("--level", help="Default: 0.95 and 0.99.")] = None,
+    seed: o.Seed = None,
+    output_format: o.Format = "table",
+    plot: o.Plot = None,
+    periods_per_year: o.PeriodsPerYear = None,
+    section: o.Section = None,
+    dayfirst: o.Dayfirst = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+) -> None:
+    """Forecast one asset's value at risk and expected shortfall. Default: the S&P 500."""
+    from bayesfin.progress import Progress
+
+    horizons, levels = horizons or [1, 10], levels or [0.95, 0.99]
+    with Progress() as progress:
+        progress.stage("Reading the data")
+        from bayesfin.cli import output, source
+
+        output.check_plot(plot)
+        _check(model, leverage, horizons, levels)
+        data = source.load(
+            files,
+            source.Source(bf.datasets.sp500().to_frame(), {}),
+            prices=prices,
+            unit=unit,
+            kind=kind,
+            risk_free=risk_free,
+            periods_per_year=periods_per_year,
+            section=section,
+            dayfirst=dayfirst,
+            decimal=decimal,
+            encoding=encoding,
+        ).only(columns)
+        if data.table.shape[1] != 1:
+            from bayesfin.labels import listing
+
+            names = listing(data.table.columns)
+            raise bf.InputError(f"risk takes one series; choose one of {names} with --column.")
+        progress.stage("Building the model")
+        variant = {"leverage": True} if leverage else {}
+        if not hasattr(bf.models, model):
+            variant = {"variance": model}  # type: ignore[dict-item]
+        factory = getattr(bf.models, model, bf.models.garch)
+        built = factory(data.table, errors=errors, **variant, **data.reading)
+    idata = bf.fit(built, random_seed=seed)
+    title = f"Risk of {data.table.columns[0]}: {model} with {errors} errors"
+    output.show(_summary(idata, title, horizons, levels, seed), output_format)
+    if plot:
+        output.save_plot(plot, lambda ax: bf.plots.volatility(idata, ax=ax, random_seed=seed))
+
+
+def _check(model: str, leverage: bool, horizons: list[int], levels: list[float]) -> None:
+    from bayesfin import limits
+    from bayesfin.labels import require_count
+
+    if leverage and model != "stochastic_volatility":
+        raise bf.InputError(
+            "--leverage is for stochastic_volatility; a GARCH has it as --model gjr."
+        )
+    for horizon in horizons:
+        require_count(horizon, "--horizon", most=limits.HORIZON)
+    if wrong := [level for level in levels if not 0.5 <= level < 1]:
+        raise bf.InputError(f"--level must be from 0.5 to below 1, such as 0.99; got {wrong[0]:g}.")
+
+
+def _summary(
+    idata: Any, title: str, horizons: list[int], levels: list[float], seed: int | None
+) -> Any:
+    import pandas as pd
+
+    from bayesfin.data.dates import span
+    from bayesfin.display import PERCENT, Summary
+
+    rows = []
+    for horizon in horizons:
+        predictive = bf.forecast(idata, horizon, random_seed=seed)
+        volatility = float(predictive.cov.iloc[0, 0]) ** 0.5
+        for level in levels:
+            losses = predictive.value_at_risk(level), predictive.expected_shortfall(level)
+            rows.append((horizon, level, volatility, *losses))
+    columns = ["horizon", "level", "volatility", "value at risk", "expected shortfall"]
+    facts = {
+        "data": span(idata.observed_data.indexes["date"]),
+        "returns": "excess" if predictive.excess else "total",
+        "convergence": bf.verdict(idata).status,
+    }
+    table = pd.DataFrame(rows, columns=columns).set_index("horizon")
+    return Summary(title, facts, table, formats={"level": "g"}, default_format=PERCENT)

@@ -1,0 +1,84 @@
+"""From files and options to a table of returns and the keywords that describe it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesfin.data.prices import closing_prices
+from bayesfin.data.reading import read_table
+from bayesfin.data.returns import to_returns
+from bayesfin.errors import InputError, report
+from bayesfin.labels import listing, require_names
+
+
+@dataclass(frozen=True)
+class Source:
+    """Returns, and the keywords with which a factory should read them."""
+
+    table: pd.DataFrame
+    reading: dict[str, Any]
+
+    def take(self, names: list[str], option: str) -> tuple[pd.DataFrame, "Source"]:
+        """Split off the columns that an option names."""
+        require_names(pd.Index(names), self.table.columns, option, complete=False)
+        return self.table[names], Source(self.table.drop(columns=names), self.reading)
+
+    def only(self, names: list[str] | None) -> "Source":
+        """Keep the columns that --column names, if any."""
+        return Source(self.take(names, "--column")[0], self.reading) if names else self
+
+
+def load(
+    files: list[Path] | None,
+    bundled: Source,
+    *,
+    prices: bool,
+    unit: str | None,
+    kind: str,
+    risk_free: str | None,
+    periods_per_year: float | None,
+    **dialect: Any,
+) -> Source:
+    """Read the files, or take `bundled` where there are none."""
+    if files:
+        table = read_table(files if len(files) > 1 else files[0], **dialect)
+        source = _from_prices(table, unit, kind) if prices else _from_returns(table, unit, kind)
+    else:
+        given = dialect | {"prices": prices or None, "unit": unit, "kind": kind == "log" or None}
+        if useless := [f"--{name}" for name, value in given.items() if value is not None]:
+            raise InputError(f"{', '.join(useless)} describes a FILE, and none was given.")
+        source = bundled
+    reading = source.reading | {"periods_per_year": periods_per_year}
+    if risk_free in source.table.columns:
+        rates, source = source.take([str(risk_free)], "--risk-free")
+        reading["risk_free"] = rates.iloc[:, 0]
+    elif risk_free is not None:
+        try:
+            reading["risk_free"] = float(risk_free)
+        except ValueError:
+            raise InputError(
+                f"--risk-free {risk_free!r} is neither an annual decimal rate, such as 0.04, nor "
+                f"one of the columns {listing(source.table.columns)}."
+            ) from None
+    return Source(source.table, reading)
+
+
+def _from_prices(table: pd.DataFrame, unit: str | None, kind: str) -> Source:
+    if unit:
+        raise InputError("--unit describes returns, and has no effect with --prices.")
+    closes, note = closing_prices(table)
+    if note:
+        report(note)
+    # Returns made here are decimals, however large.
+    return Source(to_returns(closes, kind), {"kind": kind, "unit": "decimal"})
+
+
+def _from_returns(table: pd.DataFrame, unit: str | None, kind: str) -> Source:
+    signed = table.attrs.get("percent", [])
+    if signed and unit == "decimal":
+        raise InputError(f"{listing(signed)} has percent signs, which contradicts --unit decimal.")
+    if signed and unit is None:
+        table = table.assign(**{name: table[name] / 100 for name in signed})
+    return Source(table, {"kind": kind, "unit": unit})

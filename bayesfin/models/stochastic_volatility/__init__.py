@@ -1,0 +1,5 @@
+"""Stochastic volatility: the factory, its latent path, and how a fit is filtered and goes forward."""
+
+from bayesfin.models.stochastic_volatility.factory import stochastic_volatility
+
+__all__ = ["stochastic_volatility"]

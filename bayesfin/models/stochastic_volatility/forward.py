@@ -1,0 +1,119 @@
+"""Filtering, smoothing and simulating a fitted stochastic volatility, from its parameters alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import special
+
+from bayesfin.errors import InputError
+from bayesfin.kernels import lattice
+from bayesfin.models.fitted import Ahead, Fitted, Simulation
+from bayesfin.models.parts.building import Tensor
+from bayesfin.models.parts.errors import ELLIPTICAL, sample
+
+# In the order of the kernel's law, each with the value that switches it off.
+_LAW = {
+    **dict.fromkeys(("level", "phi", "sigma", "rho"), 0.0),
+    "nu": np.inf,
+    **dict.fromkeys(("jump_probability", "jump_mean", "jump_sd"), 0.0),
+}
+_KINDS = {
+    "predicted": lattice.PREDICTED,
+    "filtered": lattice.FILTERED,
+    "smoothed": lattice.SMOOTHED,
+}
+_MULTIPLIER_NODES = 9
+_LEAST_SIGMA = 1e-8
+# The filter forgets its start by a factor of e in about 1 / (1 - |phi| + sigma / 2) observed dates.
+_FORGOTTEN_AFTER = 25
+
+
+def jump(size: Any, chance: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
+    """Give a graph of jumps, less their mean so that `mu` stays the mean return."""
+    happens = pm.Uniform.dist(size=size) < chance
+    return happens * pm.Normal.dist(mean, sd, size=size) - chance * mean
+
+
+def _laws(fit: Fitted) -> np.ndarray:
+    laws = np.column_stack(
+        [fit.draws.get(name, np.full(fit.size, off)) for name, off in _LAW.items()]
+    )
+    laws[:, lattice.SIGMA] = np.maximum(laws[:, lattice.SIGMA], _LEAST_SIGMA)
+    return laws
+
+
+def _filtered(
+    fit: Fitted, kind: int, rng: np.random.Generator, *, recent: bool = False
+) -> Iterator[tuple[np.ndarray, ...]]:
+    returns = fit.returns.to_numpy()[:, 0]
+    seen = np.flatnonzero(np.isfinite(returns))
+    for law, mu in zip(_laws(fit), fit.draws.get("mu", np.zeros(fit.size)), strict=True):
+        needed = _FORGOTTEN_AFTER / (1 - abs(law[lattice.PHI]) + min(law[lattice.SIGMA], 1) / 2)
+        first = seen[-int(needed)] if recent and needed < len(seen) else 0
+        uniforms = rng.random(0 if kind == lattice.NO_PATH else len(returns) + 1)
+        yield lattice.filter_lattice(returns[first:] - mu, law, _multipliers(law), kind, uniforms)
+
+
+def _multipliers(law: np.ndarray) -> np.ndarray:
+    """Give nodes and weights for a t error's variance multiplier on a date with a jump."""
+    nu = law[lattice.NU]
+    if np.isinf(nu) or not law[lattice.JUMP_PROBABILITY]:
+        return np.ones((2, 1))
+    normal, weights = special.roots_hermitenorm(_MULTIPLIER_NODES)
+    gamma = special.gammaincinv(nu / 2, special.ndtr(normal))
+    return np.array([(nu / 2 - 1) / gamma, weights / weights.sum()])
+
+
+def _jump_variance(fit: Fitted) -> np.ndarray:
+    chance, mean, sd = _laws(fit)[:, lattice.JUMP_PROBABILITY :].T
+    return (chance * (sd**2 + (1 - chance) * mean**2))[:, None]
+
+
+def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """Give each observed date's log density given the dates before, with the path integrated out."""
+    seen = fit.returns.notna().to_numpy()[:, 0]
+    return np.array([result[0][seen] for result in _filtered(fit, lattice.NO_PATH, rng)])
+
+
+def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
+    """Give a draw of each date's standard deviation, jumps included, for each posterior draw."""
+    h = np.array([result[1] for result in _filtered(fit, _KINDS[kind], rng)])
+    return np.sqrt(np.exp(h) + _jump_variance(fit))
+
+
+def jumps(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
+    """Give each date's probability of a jump, for each posterior draw."""
+    if "jump_probability" not in fit.draws:
+        raise InputError("This model has no jumps; fit it with jumps=True.")
+    return np.array([result[2] for result in _filtered(fit, _KINDS[kind], rng)])
+
+
+def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
+    """Simulate log variances and returns after the last date."""
+    law, rng, steps = ELLIPTICAL[fit.options["errors"]], ahead.rng, np.arange(ahead.horizon)
+    level, phi, sigma, rho, _, *jumping = _laws(fit).T
+    size = ahead.repeats, fit.size, ahead.horizon
+    h, variance = np.empty(size), np.empty(size[1:])
+    for i, (*_, points, weights) in enumerate(_filtered(fit, lattice.NO_PATH, rng, recent=True)):
+        chosen = np.searchsorted(weights.cumsum()[:-1], rng.random(ahead.repeats))
+        h[:, i, 0] = points[chosen]
+        variance[i] = np.exp(np.outer(phi[i] ** steps, points - level[i])) @ weights
+    added = (sigma**2 / (1 - phi**2))[:, None] * (1 - phi[:, None] ** (2 * steps))
+    variance = variance * np.exp(level[:, None] + added / 2) + _jump_variance(fit)
+
+    normal = rng.standard_normal(size)
+    for step in steps[:-1]:
+        u = rho * normal[..., step] + np.sqrt(1 - rho**2) * rng.standard_normal(size[:2])
+        h[..., step + 1] = level + phi * (h[..., step] - level) + sigma * u
+    mu = fit.draws.get("mu", np.zeros(fit.size))[:, None]
+    paths = pt.as_tensor(np.exp(h / 2) * normal) * law.factor(size, *law.shape_draws(fit.draws, 1))
+    if "jump_probability" in fit.draws:
+        paths += jump(size, *(x[:, None] for x in jumping))
+    sds = np.sqrt(np.exp(h) + _jump_variance(fit))
+    total = variance.sum(axis=1)[:, None, None]
+    return Simulation(
+        (mu + sample(paths, rng))[..., None], ahead.horizon * mu, total, {"volatility": sds}
+    )

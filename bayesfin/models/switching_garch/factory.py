@@ -1,0 +1,252 @@
+"""GARCH whose parameters follow a hidden Markov chain."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+
+from bayesfin import limits
+from bayesfin.data.returns import ReturnsOptions, check_returns
+from bayesfin.errors import InputError
+from bayesfin.kernels import switching as kernel
+from bayesfin.labels import require_choice, require_count
+from bayesfin.models.parts.bounded import Range, candidates
+from bayesfin.models.parts.building import (
+    Reparameterisation,
+    Tensor,
+    declare,
+    dim,
+    new_model,
+    setting,
+)
+from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, StudentT, choose_law
+from bayesfin.models.parts.initial import InitialVariance, declare_initial_variance
+from bayesfin.models.parts.priors import Priors, PriorsArgument
+from bayesfin.models.parts.series import MEANS, MOST_ZERO_SHARE, Series, without_stale_zeros
+from bayesfin.models.parts.variance import FORMS, Dynamics, Moments
+from bayesfin.models.registry import register
+from bayesfin.models.switching_garch import forward
+from bayesfin.models.switching_garch.packing import pack
+
+_DEFAULT_DEPTH = 2
+_MOST_HYPOTHESES = 4096
+_STAY, _LEAVE = 100.0, 1.0
+_LEVEL_SPREAD, _LEVEL_SD = 0.7, 0.7
+_SAMPLER = {
+    "adaptation": "low_rank",
+    "tune": 600,
+    "mass_matrix_eigval_cutoff": 1.5,
+    "target_accept": 0.9,
+}
+
+
+def switching_garch(
+    returns: Any,
+    regimes: int = 2,
+    variance: str = "garch",
+    errors: str = "t",
+    form: str = "parallel",
+    *,
+    mean: str = "constant",
+    depth: int | None = None,
+    nu_by_regime: bool = False,
+    initial_variance: InitialVariance = None,
+    priors: PriorsArgument = None,
+    name: str | None = None,
+    **reading: Unpack[ReturnsOptions],
+) -> pm.Model:
+    """Model returns as a GARCH(1,1) whose coefficients switch between hidden regimes.
+
+    The regimes are summed out, and are ordered by their long-run variance, calmest first.
+
+    Parameters
+    ----------
+    returns : Series or array
+        One asset. A NaN is a date that was not observed.
+    regimes : int
+    variance : {"garch", "gjr"}
+    errors : {"t", "normal"}
+    form : {"parallel", "path"}
+        Each regime runs its own variance, which is exact; or one variance runs through whichever
+        regimes occurred, which is approximated by remembering the last `depth`.
+    mean : {"constant", "zero"}
+        `mu` is common to the regimes.
+    depth : int, optional
+        For the path form; 2 by default. Time grows as ``regimes ** depth``.
+    nu_by_regime : bool
+        Give each regime its own degrees of freedom.
+    initial_variance : float, "stationary" or callable, optional
+        As in `garch`. A callable may give one value for each regime.
+    priors : dict, optional
+        By variable name; see the model's card for the defaults.
+    name : str, optional
+        Build inside the enclosing model, with this prefix.
+    **reading
+        `kind`, `unit`, `periods_per_year` and `risk_free`; see docs/conventions.md.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> model = bf.models.switching_garch(bf.datasets.sp500())
+    >>> model.named_vars_to_dims["transition"]
+    ('regime', 'regime_b')
+    """
+    require_count(regimes, "regimes", 2, limits.REGIMES)
+    require_choice(variance, ("garch", "gjr"), "variance")
+    require_choice(mean, MEANS, "mean")
+    depth = _check_depth(form, depth, regimes)
+    process, law = FORMS[variance], choose_law(errors, ELLIPTICAL)
+    if nu_by_regime and not law.names:
+        raise InputError('nu_by_regime has no effect with errors="normal"; leave it out.')
+    names = ["alpha", *["gamma"] * process.asymmetric, "beta"]
+    given = Priors(
+        priors, [*["mu"] * (mean == "constant"), "omega", *names, *law.names, "transition"]
+    )
+    checked = check_returns(returns, **reading)
+    y = checked.single("switching_garch")
+    y = without_stale_zeros(y, checked.zeros.iloc[:, 0], MOST_ZERO_SHARE)
+
+    with new_model(name) as model:
+        series = Series.add(y, "switching_garch")
+        regime, regime_b = dim("regime", range(regimes)), dim("regime_b", range(regimes))
+        shape = StudentT().declare(given, (regime,)) if nu_by_regime else law.declare(given)
+        z = Moments.of(law, shape)
+        dynamics = Dynamics(process, z, given, dict.fromkeys(names, ()), True, (regime,))
+        p = dynamics.declare()
+        allowed, persistence = dynamics.allowed(p).all(), process.persistence(z, **dynamics.sums(p))
+        p["omega"] = _omega(given, series, 1 - persistence, regime, regimes)
+        p["transition"] = _transition(given, (regime, regime_b), regimes)
+        p |= dict(zip(law.names, shape, strict=True))
+        if mean == "constant":
+            p["mu"] = series.declare_mean(given, "mu")
+        long_run = p["omega"] / (1 - persistence)
+        p["initial_variance"] = declare_initial_variance(
+            initial_variance, series, p | {"persistence": persistence}, long_run, process
+        )
+        _observe(series, law, p, depth, allowed)
+
+        pm.Deterministic("persistence", persistence, dims=regime)
+        pm.Deterministic("long_run_volatility", pt.sqrt(long_run), dims=regime)
+    return _FAMILY.describe(
+        model,
+        checked,
+        [*given.names, "initial_variance"],
+        sampler=_SAMPLER,
+        settings=["initial_variance"],
+        errors=errors,
+        depth=depth,
+        stale_zeros=bool(y.count() < checked.table.count().iloc[0]),
+    )
+
+
+def _check_depth(form: str, depth: int | None, regimes: int) -> int:
+    """Give the filter's depth, which is 0 for the parallel form."""
+    require_choice(form, ("parallel", "path"), "form")
+    if form == "parallel":
+        if depth is not None:
+            raise InputError('depth has no effect with form="parallel", which is exact.')
+        return 0
+    depth = _DEFAULT_DEPTH if depth is None else depth
+    require_count(depth, "depth", most=int(np.log(_MOST_HYPOTHESES + 0.5) / np.log(regimes)))
+    return depth
+
+
+def _omega(priors: Priors, series: Series, room: Tensor, regime: str, count: int) -> Tensor:
+    """Add omega, such that the long-run variances omega / room rise from regime to regime."""
+    levels = setting(series.sd**2 * np.exp(np.linspace(-1, 1, count) * _LEVEL_SPREAD))
+    default = pm.LogNormal.dist(pt.log(levels * room), _LEVEL_SD)
+    if not priors.is_sampled("omega"):
+        return priors.declare("omega", lower=0.0, dims=(regime,))
+    pool = candidates(priors.distribution("omega", default, (regime,)))
+    return priors.declare(
+        "omega",
+        default,
+        lower=0.0,
+        start=levels * room,
+        scale=room,
+        dims=(regime,),
+        pool=(pool, (pt.diff(pool / room) > 0).all(axis=-1) & (pool > 0).all(axis=-1)),
+        transform=_RisingMultiples(),
+    )
+
+
+class _RisingMultiples(Reparameterisation):
+    """The value over its scale rises along the vector."""
+
+    def to_free(self, x: Tensor, *parameters: Tensor) -> Tensor:
+        logs = pt.log(x / Range(*parameters).scale)
+        return pt.concatenate([logs[:1], pt.log(pt.expm1(pt.abs(pt.diff(logs)) + 1e-12))])
+
+    def from_free(self, u: Tensor, *parameters: Tensor) -> Tensor:
+        steps = pt.concatenate([u[:1], pt.softplus(u[1:])])
+        return Range(*parameters).scale * pt.exp(pt.cumsum(steps))
+
+    def log_jacobian(self, u: Tensor, *parameters: Tensor) -> Tensor:
+        return pt.log(self.from_free(u, *parameters)).sum() - pt.softplus(-u[1:]).sum()
+
+
+def _transition(priors: Priors, dims: tuple[str, str], count: int) -> Tensor:
+    counts = np.where(np.eye(count), _STAY, _LEAVE)
+    transition = priors.declare("transition", pm.Dirichlet.dist(counts), lower=0.0, dims=dims)
+    if transition.owner is None:
+        fixed = transition.get_value()
+        if not np.allclose(fixed.sum(axis=1), 1) or (np.diag(fixed) >= 1).any():
+            raise InputError("Each row of transition must sum to 1, with some chance of leaving.")
+    elif (
+        priors.is_sampled("transition")
+        and not priors.distribution(
+            "transition", pm.Dirichlet.dist(counts), dims
+        ).owner.op.ndim_supp
+    ):
+        raise InputError("The prior for 'transition' must be one on rows, such as a Dirichlet.")
+    return transition
+
+
+def _observe(
+    series: Series, law: Elliptical, p: dict[str, Tensor], depth: int, allowed: Tensor
+) -> None:
+    def run(
+        history: Tensor, mu: Tensor, table: Tensor, transition: Tensor, present: Tensor
+    ) -> list[Tensor]:
+        return kernel.switching_filter(history - mu, table, transition, present, depth)
+
+    def logp(value: Tensor, history: Tensor, *rest: Tensor) -> Tensor:
+        *inputs, present, ok = rest
+        seen = present.nonzero()[0] if series.has_gaps else slice(None)
+        density = run(history[seen].set(value), *inputs, present)[0][seen]
+        return density + check_parameters(pt.zeros(()), ok, msg="coefficients in their region")
+
+    def draw(
+        history: Tensor, mu: Tensor, table: Tensor, transition: Tensor, present: Tensor, ok: Tensor
+    ) -> Tensor:
+        state = run(history, mu, table, transition, present)[1][1:][present.nonzero()[0]]
+        dates = pt.arange(state.shape[0])
+        below = state[..., kernel.PREDICTED].cumsum(axis=1)[:, :-1]
+        chosen = (below < pm.Uniform.dist(size=dates.shape)[:, None]).sum(axis=1)
+        shape = [2 * table[chosen % table.shape[0], kernel.POWER] - 1 for _ in law.names]
+        return mu + pt.sqrt(state[dates, chosen, kernel.VARIANCE]) * law.random(dates.shape, *shape)
+
+    declare(
+        "returns",
+        f"Switching{law.label}",
+        [series.values, p.get("mu", 0.0), pack(p, law), p["transition"], series.present, allowed],
+        logp=logp,
+        draw=draw,
+        dims=(series.date,),
+        observed=series.observed,
+    )
+
+
+_FAMILY = register(
+    "switching_garch",
+    filters=True,
+    simulate=forward.simulate,
+    volatility=forward.volatility,
+    regimes=forward.regimes,
+    log_likelihood=forward.log_likelihood,
+)
