@@ -52,10 +52,6 @@ def at(model, outputs, **values):
 
 
 def _given(model, outputs, values):
-    return evaluate(_substituted(model, outputs, values))
-
-
-def _substituted(model, outputs, values):
     given = {model[name]: _constant(model[name], value) for name, value in values.items()}
     return graph_replace(list(outputs), given, strict=False)
 
