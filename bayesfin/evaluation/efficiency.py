@@ -106,9 +106,9 @@ def certainty_equivalent_gain(
     """Give the sure annual return that dropping exact pricing is worth (McCulloch and Rossi 1990).
 
     An investor with exponential utility who believes in exact pricing holds only the factors and
-    cash. With the other assets too, the certainty equivalent rises by alpha' inv(residual_cov) alpha
-    / (2 A). The draws are of that gain if the parameters were known; the fact "attainable" is the
-    gain under the predictive distribution, which is what the investor can really have.
+    cash. With the other assets too, the certainty equivalent rises by
+    alpha' inv(residual_cov) alpha / (2 A). The draws are of that gain if the parameters were known;
+    the fact "attainable" is the gain under the predictive distribution, which can really be had.
 
     Parameters
     ----------

@@ -96,8 +96,8 @@ def average(
     --------
     >>> returns, factors = bf.datasets.industries(), bf.datasets.factors()
     >>> fits = {
-    ...     label: bf.fit(bf.models.apt(returns, factors[f], risk_free=factors["RF"]), method="exact")
-    ...     for label, f in {"CAPM": ["Mkt-RF"], "three": ["Mkt-RF", "SMB", "HML"]}.items()
+    ...     k: bf.fit(bf.models.apt(returns, factors[f], risk_free=factors["RF"]), method="exact")
+    ...     for k, f in {"CAPM": ["Mkt-RF"], "three": ["Mkt-RF", "SMB", "HML"]}.items()
     ... }
     >>> bf.forecast(bf.average(fits)).mean.size
     15

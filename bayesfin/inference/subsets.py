@@ -48,7 +48,8 @@ def top_subsets(
     """Give the likeliest subsets of regressors, best first.
 
     Probabilities are exact for up to 25 regressors. With more, the subsets are the best of those
-    drawn; their ratios are exact and their level is estimated. An edited model gives shares of draws.
+    drawn; their ratios are exact and their level is estimated. An edited model gives the shares
+    of its draws.
 
     Parameters
     ----------

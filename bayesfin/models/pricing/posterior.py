@@ -1,4 +1,4 @@
-"""The two conjugate regressions of a pricing model: assets on factors, and factors on a constant."""
+"""A pricing model's two conjugate regressions: assets on factors, and factors on a constant."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -103,7 +103,7 @@ class Belief:
         }
 
     def moments(self, periods: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Give the predictive mean and covariance of a sum of the assets', then factors', returns."""
+        """Give the predictive moments of returns summed over periods: assets, then factors."""
         assets, factors, count = self.posterior, self.factor_posterior, len(self.centre)
         residual, V = (law.scale / (law.df - len(law.scale) - 1) for law in (assets, factors))
         V = V * (periods + periods**2 / factors.precision.item())
