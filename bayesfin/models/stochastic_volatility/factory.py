@@ -20,6 +20,7 @@ _JUMP_NAMES = ("jump_probability", "jump_mean", "jump_sd")
 _LEVEL_VARIANCE = 10.0
 # The rough fit's degrees of freedom, for thin tails and for fat ones.
 _THIN, _FAT = 1e4, 15.0
+_SURELY_NO_JUMP = 9.0  # a squared error
 _MOST_STORED_DATES = 6000
 _SAMPLER = {"tune": 300}
 
@@ -94,7 +95,8 @@ def stochastic_volatility(
         log_variance = series.on_dates(log_variance)
         if shape and (leverage or jumps):
             # Neither has a closed form with t errors, so each date's variance multiplier is sampled.
-            log_variance += latent.log_multiplier(*shape, series.count, series.date)
+            squares = np.minimum(guide.squared_errors, _SURELY_NO_JUMP if jumps else np.inf)
+            log_variance += latent.log_multiplier(shape[0], squares, series.date)
             law, shape = Normal(), []
         _observe(series, law, mu, log_variance, centre, shape + jump)
     return _FAMILY.describe(

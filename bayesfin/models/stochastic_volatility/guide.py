@@ -28,6 +28,7 @@ class Guide:
     sigma: float
     rho: float
     sites: np.ndarray
+    squared_errors: np.ndarray
 
 
 def rough_fit(residuals: np.ndarray, *, nu: float, leverage: bool) -> Guide:
@@ -48,11 +49,12 @@ def rough_fit(residuals: np.ndarray, *, nu: float, leverage: bool) -> Guide:
             mean, shrink, a, _, q = _path(free, sites)
             variance = run_recurrence(q * shrink, (a * shrink) ** 2, np.array(0.0))
             sites += _DAMPING * (_sites(e, mean, variance, nu) - sites)
-    level, *rest = _parameters(free)
+    level, phi, sigma, rho = _parameters(free)
     shift = 2 * np.log(scale)
     sites[kernel.LINEAR] += shift * sites[kernel.PRECISION]
     sites[kernel.OFFSET] -= shift * sites[kernel.SLOPE]
-    return Guide(level + shift, rest[0], rest[1], rest[2], sites)
+    squares = e**2 * np.exp(variance / 2 - mean)
+    return Guide(level + shift, phi, sigma, rho, sites, squares[np.isfinite(e)])
 
 
 def _parameters(free: np.ndarray) -> tuple[float, float, float, float]:

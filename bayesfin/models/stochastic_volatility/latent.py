@@ -12,6 +12,7 @@ from bayesfin.models.parts.building import Reparameterisation, Tensor, declare, 
 from bayesfin.models.stochastic_volatility.guide import chain_law
 
 _LOG = "log"
+_KNEE = 3.0
 
 
 def shocks(h: Tensor, level: Tensor, phi: Tensor, sigma: Tensor) -> Tensor:
@@ -73,46 +74,54 @@ class _Transport(Reparameterisation):
         return (sum_log(shrink) + noise) / 2
 
 
-def log_multiplier(nu: Tensor, count: int, date: str) -> Tensor:
-    """Declare the inverse-gamma variances that make a normal error a t, and give their logarithms."""
+def log_multiplier(nu: Tensor, squares: np.ndarray, date: str) -> Tensor:
+    """Declare the inverse-gamma variances that make a normal error a t, and give their logarithms.
 
-    def logp(value: Tensor, nu: Tensor, count: Tensor) -> Tensor:
+    `squares`, rough squared errors, serve only the transform.
+    """
+
+    def logp(value: Tensor, nu: Tensor, squares: Tensor) -> Tensor:
         logs, shape, scale = recall(value, _LOG, pt.log(value)), nu / 2, nu / 2 - 1
-        normaliser = count * (shape * pt.log(scale) - pt.gammaln(shape))
-        return normaliser - pt.sum((shape + 1) * logs + scale * pt.exp(-logs / 2) ** 2)
-
-    def draw(nu: Tensor, count: Tensor) -> Tensor:
-        return (nu - 2) / pm.Gamma.dist(nu / 2, 0.5, size=(count.astype("int64"),))
+        normaliser = squares.size * (shape * pt.log(scale) - pt.gammaln(shape))
+        return normaliser - pt.sum((shape + 1) * logs + scale * pt.exp(-logs))
 
     multiplier = declare(
         "variance_multiplier",
         "InverseGamma",
-        [nu, setting(count)],
+        [nu, setting(squares)],
         logp=logp,
-        draw=draw,
-        start=lambda nu, count: pt.ones(count.astype("int64")),
-        transform=_StandardisedLog(),
+        draw=lambda nu, squares: (nu - 2) / pm.Gamma.dist(nu / 2, 0.5, size=squares.shape),
+        start=lambda nu, squares: (nu - 2 + squares) / nu,
+        transform=_NearlyNormal(),
         dims=(date,),
     )
     return recall(multiplier, _LOG, pt.log(multiplier))
 
 
-class _StandardisedLog(Reparameterisation):
-    """The logarithm, with about the same spread whatever nu is."""
+class _NearlyNormal(Reparameterisation):
+    """Given its error z, a multiplier is (nu - 2 + z^2) over a chi-square with nu + 1 degrees.
 
-    def to_free(self, value: Tensor, nu: Tensor, count: Tensor) -> Tensor:
-        centre, spread = self._moments(nu)
-        return (pt.log(value) - centre) / spread
+    A hyperbola takes the skew out of that one's logarithm, so the free values say little about nu.
+    """
 
-    def from_free(self, u: Tensor, nu: Tensor, count: Tensor) -> Tensor:
-        centre, spread = self._moments(nu)
-        logs = centre + spread * u
+    def to_free(self, value: Tensor, nu: Tensor, squares: Tensor) -> Tensor:
+        spread, bend = self._spread_and_bend(nu)
+        x = pt.log(value * nu / (nu - 2 + squares)) / spread + bend * _KNEE
+        return (x - bend * pt.sqrt(x**2 + _KNEE**2 * (1 - bend**2))) / (1 - bend**2)
+
+    def from_free(self, u: Tensor, nu: Tensor, squares: Tensor) -> Tensor:
+        logs = pt.log((nu - 2 + squares) / nu) + self._bent(u, nu)
         return remember(pt.exp(logs), _LOG, logs)
 
-    def log_jacobian(self, u: Tensor, nu: Tensor, count: Tensor) -> Tensor:
-        centre, spread = self._moments(nu)
-        return count * (centre + pt.log(spread)) + spread * u.sum()
+    def log_jacobian(self, u: Tensor, nu: Tensor, squares: Tensor) -> Tensor:
+        spread, bend = self._spread_and_bend(nu)
+        slope = spread * (1 + bend * u / pt.sqrt(u**2 + _KNEE**2))
+        return sum_log(slope * (nu - 2 + squares) / nu) + self._bent(u, nu).sum()
+
+    def _bent(self, u: Tensor, nu: Tensor) -> Tensor:
+        spread, bend = self._spread_and_bend(nu)
+        return spread * (u + bend * (pt.sqrt(u**2 + _KNEE**2) - _KNEE))
 
     @staticmethod
-    def _moments(nu: Tensor) -> tuple[Tensor, Tensor]:
-        return pt.log((nu - 2) / (nu - 1)), pt.sqrt(2 / (nu - 1))
+    def _spread_and_bend(nu: Tensor) -> tuple[Tensor, Tensor]:
+        return pt.sqrt(2 / nu), pt.sqrt(2 / (nu + 1))
