@@ -66,9 +66,10 @@ def main():
     ]
     for title, key, job in jobs:
         (seconds, found), theirs = timed(job), peer[key]
+        gap = np.abs(found - theirs["pip"]).max()
         print(
             f"{title:<38} {seconds:8.4f} s  BMS {theirs['seconds']:.2f} s  "
-            f"{theirs['seconds'] / seconds:6.0f}x  largest gap {np.abs(found - theirs['pip']).max():.1e}"
+            f"{theirs['seconds'] / seconds:6.0f}x  largest gap {gap:.1e}"
         )
 
 

@@ -48,7 +48,7 @@ def test_fama_macbeth_equals_a_regression_for_each_date():
     residual = (EXCESS - np.outer(MARKET, betas)).cov().to_numpy()
     inflated = np.diag(A @ residual @ A.T) * (1 + slopes[:, 1].mean() ** 2 / MARKET.var())
     np.testing.assert_allclose(
-        found["shanken_error"], 12 * np.sqrt((inflated + [0, MARKET.var()]) / 240)
+        found["shanken_error"], 12 * np.sqrt((inflated + np.array([0, MARKET.var()])) / 240)
     )
 
 

@@ -297,6 +297,7 @@ _FAMILY = register(
     "apt",
     simulate=forward.simulate,
     exact=forward.exact,
+    log_likelihood=forward.log_likelihood,
     belief=forward.belief_of,
     also_pricing=_also_pricing,
 )

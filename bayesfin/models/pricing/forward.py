@@ -52,3 +52,15 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
         return simulation
     (mean, pooled), held = belief_of(fit).moments(ahead.horizon), len(fit.assets)
     return replace(simulation, pooled=(mean[:held], pooled[:held, :held]))
+
+
+def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """Give each date's log density of all that can be held, not given that date's factors."""
+    returns, densities = fit.returns.to_numpy(), []
+    for block in fit.in_blocks(returns.size + returns.shape[1] ** 2):
+        mu, cov = implied_moments(block.draws, fit.options["traded"])
+        whiteners = np.linalg.inv(np.linalg.cholesky(cov))
+        squares = np.sum(((returns - mu[:, None]) @ whiteners.mT) ** 2, axis=2)
+        log_dets = np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
+        densities.append(log_dets - (squares + returns.shape[1] * np.log(2 * np.pi)) / 2)
+    return np.concatenate(densities)
