@@ -60,7 +60,10 @@ def risk(
             from bayesfin.labels import listing
 
             names = listing(data.table.columns)
-            raise bf.InputError(f"risk takes one series; choose one of {names} with --column.")
+            quotes = "" if prices else ", or pass --prices if they are one asset's quotes"
+            raise bf.InputError(
+                f"risk takes one series; choose one of {names} with --column{quotes}."
+            )
         progress.stage("Building the model")
         variant = {"leverage": True} if leverage else {}
         if not hasattr(bf.models, model):

@@ -23,6 +23,7 @@ from bayesfin.progress import Progress
 
 _DRAWS = 1000
 _CAREFUL_TARGET_ACCEPT = 0.95
+_MOST_THINNING, _MOST_RETRY_BYTES = 3, 700_000_000
 _CAREFUL_TUNE = 1000
 _MOST_DIMENSIONS_FOR_LOW_RANK = 200
 
@@ -143,7 +144,11 @@ def _nuts(
     verdict = judge(idata)
     if verdict.status != "good" and retry:
         shown.stage("Sampling again, more carefully")
-        again = run(rng, **_careful(settings, verdict, idata))
+        every = _thinning(verdict, idata)
+        again = run(
+            rng, **_careful(settings, verdict, idata) | {"draws": every * settings["draws"]}
+        )
+        again = _thinned(again, every)
         second = replace(judge(again), retried=True)
         if _rank(second) <= _rank(verdict):
             return again, second
@@ -167,6 +172,24 @@ def _careful(settings: dict[str, Any], verdict: Verdict, first: xr.DataTree) -> 
     if first.sample_stats.attrs.get("dimensions", np.inf) <= _MOST_DIMENSIONS_FOR_LOW_RANK:
         careful.setdefault("adaptation", "low_rank")
     return careful
+
+
+def _thinning(verdict: Verdict, first: xr.DataTree) -> int:
+    """Chains that agree but mix slowly need to run longer; keeping every few keeps the fit's shape."""
+    slow = verdict.status == "poor" and any("draws=" in problem for problem in verdict.problems)
+    return (
+        int(np.clip(_MOST_RETRY_BYTES // first.posterior.nbytes, 1, _MOST_THINNING)) if slow else 1
+    )
+
+
+def _thinned(idata: xr.DataTree, every: int) -> xr.DataTree:
+    def thin(node: xr.Dataset) -> xr.Dataset:
+        if "draw" not in node.dims:
+            return node
+        kept = node.isel(draw=slice(None, None, every)).copy(deep=every > 1)
+        return kept.assign_coords(draw=np.arange(kept.sizes["draw"]))
+
+    return idata.map_over_datasets(thin)
 
 
 def _rank(verdict: Verdict) -> int:
