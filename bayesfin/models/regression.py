@@ -94,8 +94,12 @@ def regression(
         checked,
         partial(weak_regression, *arrays),
     )
-    linear = LinearPrior(given, prior, guide=prior.update(*arrays))
     grouped = None if groups is None else Groups.checked(labels, checked, design, priors)
+    evened = list(arrays)
+    if grouped:
+        shares = grouped.shares(prior, *arrays)
+        evened = [array / np.sqrt(shares[grouped.codes, None]) for array in arrays]
+    linear = LinearPrior(given, prior, guide=prior.update(*evened))
 
     with new_model(name) as model:
         date, regressor = dim("date", Y.index), dim("regressor", regressors.columns)
@@ -105,7 +109,7 @@ def regression(
         if asset:
             whitener = linear.covariance("cov", (asset, dim("asset_b", Y.columns)))
         elif grouped:
-            sd = grouped.declare(linear, arrays[1] - arrays[0] @ linear.guide.mean, date)
+            sd = grouped.declare(linear, shares, date)
             whitener = setting((linear.guide.df / linear.guide.scale) ** 0.5)
         else:
             whitener = linear.standard_deviation("sigma")

@@ -17,9 +17,12 @@ from bayesfin.models.fitted import Fitted
 from bayesfin.models.parts.building import Tensor, data, dim
 from bayesfin.models.parts.choosing import LinearPriors
 from bayesfin.models.parts.linear import LinearPrior
+from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.joint import Diffuse, JointPrior, Semiconjugate, require_identified
 
 _LEAST_DATES = 2
+_LEAST_SHARE = 1e-10
+_STEPS = 20
 
 
 def group_codes(groups: Any) -> tuple[pd.DataFrame, pd.Index]:
@@ -64,10 +67,22 @@ class Groups:
                 _require_residuals(X[codes == code], returns.table[codes == code], label)
         return cls(labels, codes, isinstance(priors, Semiconjugate) and priors.scale is not None)
 
-    def declare(self, linear: LinearPrior, residuals: np.ndarray, date: str) -> Tensor:
+    def shares(self, prior: NormalInverseWishart, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        """Give each group's variance over the pooled one, by expectation-maximisation.
+
+        The residuals of least squares would not do: a calm group's hold the noise of the others.
+        """
+        pooled, counts = prior.update(X, Y), np.bincount(self.codes)
+        variance, shares = pooled.scale.item() / pooled.df, np.ones(len(counts))
+        for _ in range(_STEPS):
+            law = prior.update(X, Y, 1 / shares[self.codes])
+            leverage = np.sum(X * np.linalg.solve(law.precision, X.T).T, axis=1)
+            squares = (Y - X @ law.mean).ravel() ** 2 / variance + leverage
+            shares = np.maximum(np.bincount(self.codes, squares) / counts, _LEAST_SHARE)
+        return shares
+
+    def declare(self, linear: LinearPrior, shares: np.ndarray, date: str) -> Tensor:
         """Add `sigma` by group, and give it by date."""
-        squares = np.bincount(self.codes, residuals.ravel() ** 2) / np.bincount(self.codes)
-        shares = np.maximum(squares / np.mean(residuals**2), 1e-10)
         typical = np.sqrt(shares * linear.guide.scale.item() / linear.guide.df)
         # A default scale that all shared would swamp a calm group.
         scale = linear.prior.scale.item() * (np.ones_like(shares) if self.scale_given else shares)
