@@ -181,14 +181,15 @@ def apt(
             )
         else:
             f = data("observed_factors", sample.factors, date, factor)
-            ones, normal = pt.ones((f.shape[0], 1)), {"law": Normal(), "shape": ()}
+            ones = pt.ones((f.shape[0], 1))
             X, B = pt.concatenate([ones, f], axis=1), pt.concatenate([alpha, beta])
             for label, y, column, design, coefficients, W, linear in (
                 ("returns", observed, security, X, B, whitener, of_assets),
                 ("factors", f, factor, ones, factor_mean, factor_whitener, of_factors),
             ):
-                linear_model = {"X": design, "B": coefficients, "near": linear.guide.mean}
-                observe(label, y, (date, column), whitener=W, **linear_model, **normal)
+                linear_model = {"X": design, "B": coefficients, "whitener": W}
+                near, dims = linear.guide.mean, (date, column)
+                observe(label, y, dims, law=Normal(), shape=(), near=near, **linear_model)
 
     inexact = "premia of factors that are not traded have no closed form" if premia else None
     inexact = inexact or why_inexact(given)
@@ -219,7 +220,7 @@ def check_belief(sample: Sample, sd: Any, expected_alpha: Any, diffuse: bool) ->
     if (
         isinstance(sd, bool)
         or not isinstance(sd, Real)
-        or not (0 <= sd < _MOST_ANNUAL or sd == np.inf)
+        or not (0 <= float(sd) < _MOST_ANNUAL or sd == np.inf)
     ):
         raise InputError(
             f"mispricing_sd must be an annual decimal from 0 to under {_MOST_ANNUAL:g}, such as "
