@@ -14,8 +14,11 @@ from bayesfin.priors.conjugate import NormalInverseWishart
 
 _LEAST_SHARE = 0.01
 _LEAST_TRIES = 1000
-# Near a unit root, the posterior sd of the largest root is about this many over the dates.
-_ROOT_SPREAD = 4
+# Near a unit root, the largest root has a posterior sd of a few over the dates. Damping over a
+# narrower range than that leaves the rest of the posterior straight.
+_SHARPNESS_PER_DATE = 2.0
+# A fully damped root is 1 give or take rounding, which must not count as a wall.
+_LIMIT = 1 + 1e-9
 
 
 def restrict(coef: Tensor, lags: int, sources: int, dates: int, *, smooth: bool) -> None:
@@ -24,9 +27,9 @@ def restrict(coef: Tensor, lags: int, sources: int, dates: int, *, smooth: bool)
     With `smooth`, which needs a `coef` that may take any value, NUTS never meets that wall.
     """
     model = pm.modelcontext(None)
-    pm.Potential("stationary", pt.where(_largest_root(coef, lags, sources) < 1, 0.0, -np.inf))
+    pm.Potential("stationary", pt.where(_largest_root(coef, lags, sources) < _LIMIT, 0.0, -np.inf))
     if smooth:
-        sharpness = max(dates / _ROOT_SPREAD, 2.0)
+        sharpness = _SHARPNESS_PER_DATE * dates
         model.rvs_to_transforms[coef] = _Damped(
             model.rvs_to_transforms[coef], lags, sources, sharpness
         )
