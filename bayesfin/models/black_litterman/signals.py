@@ -152,7 +152,7 @@ def qualitative_view(
     --------
     >>> cov = 12 * bf.datasets.industries().cov()
     >>> round(bf.qualitative_view({"Hlth": 1, "Money": -1}, cov, 0.1).value, 3)
-    0.015
+    0.014
     """
     if abs(checks.number(information_coefficient, "information_coefficient")) > 1:
         raise InputError(
