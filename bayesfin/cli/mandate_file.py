@@ -27,7 +27,7 @@ _LIMITS = ("bounds", "asset_bounds", "groups", *_CAPS, "holdings", "current", "c
 
 
 class MandateFile(NamedTuple):
-    """Keyword arguments for `black_litterman`, none without market weights, and for an optimiser."""
+    """Keywords for `black_litterman`, none without market weights, and for an optimiser."""
 
     model: dict[str, Any]
     portfolio: dict[str, Any]

@@ -189,7 +189,7 @@ def _as_built(idata: xr.DataTree, model: pm.Model | None, name: str | None, forc
     if fit.edited or not fit.options["normal_mean"]:
         raise InputError(
             "This rests on Black-Litterman's closed form, which does not hold for a model that was "
-            "edited or extended, has its own prior on 'mu', or learns it from returns with t errors."
+            "edited or extended, has its own prior on 'mu', or learns it from t errors."
         )
     return fit.at_mean()
 

@@ -67,7 +67,11 @@ def test_limits_alone(read):
 
 
 def test_market_values_become_the_benchmarks_shares(read):
-    text = 'market_premium = 0.05\nmarket_weights = {7203 = 30, 6758 = 10}\nlimits.benchmark = "market"'
+    text = """
+        market_premium = 0.05
+        market_weights = {7203 = 30, 6758 = 10}
+        limits.benchmark = "market"
+    """
     model, terms = read(text, [6758, 7203])
     assert model["risk_aversion"] == "implied"
     assert terms == {"benchmark": {6758: 0.25, 7203: 0.75}}

@@ -11,9 +11,7 @@ EXCESS = np.log1p(FACTORS["Mkt-RF"] + FACTORS["RF"]) - np.log1p(FACTORS["RF"])
 
 
 def fitted(returns, **options):
-    model = bf.models.predictive_var(
-        returns, YIELDS, lagged_returns=False, priors=bf.priors.Diffuse(), **options
-    )
+    model = bf.models.predictive_var(returns, YIELDS, priors=bf.priors.Diffuse(), **options)
     return bf.fit(model, method="exact", random_seed=1, progress=False)
 
 
@@ -22,29 +20,28 @@ def idata():
     return fitted(EXCESS, kind="log", risk_free=0)
 
 
-@pytest.fixture(scope="module")
-def shares(idata):
-    return bf.allocation_by_horizon(idata, 10, [1, 12, 60, 120], start="mean", random_seed=1)
-
-
-def test_the_three_horizon_effects(shares):
+def test_the_three_horizon_effects(idata):
+    # The bundled yield is a monthly average, so half of a month's price move reaches it only in the
+    # next. It takes lagged returns to see that, and with it the whole hedge.
+    shares = bf.allocation_by_horizon(idata, 10, [1, 60, 120], start="mean", random_seed=1)
     assert np.ptp(shares["independent, known"]) < 0.01
-    assert (shares["independent, uncertain"].diff().dropna() < 0).all()
-    assert (shares["predictable, known"].diff().dropna() > 0).all()
+    assert (shares["independent, uncertain"].diff().dropna() < -0.01).all()
+    assert (shares["predictable, known"].diff().dropna() > 0.1).all()
     near, far = shares.loc[1], shares.loc[120]
-    assert (
-        near["predictable, uncertain"] < far["predictable, uncertain"] < far["predictable, known"]
-    )
+    assert near["predictable, uncertain"] + 0.05 < far["predictable, uncertain"]
+    assert far["predictable, uncertain"] + 0.05 < far["predictable, known"]
 
 
-def test_a_high_yield_calls_for_more_stock_now_than_later(idata, shares):
+def test_from_a_high_yield_the_share_falls(idata):
     high = bf.allocation_by_horizon(
         idata, 20, [1, 120], start={"dividend_yield": 0.06}, random_seed=1
     )
     assert high.loc[1, "predictable, uncertain"] > high.loc[120, "predictable, uncertain"]
 
 
-def test_shares_agree_with_quadrature(idata, shares):
+def test_shares_agree_with_quadrature():
+    idata = fitted(EXCESS, kind="log", risk_free=0, lagged_returns=False)
+    shares = bf.allocation_by_horizon(idata, 10, 120, start="mean", random_seed=1)
     draws = idata.posterior.to_dataset().stack(sample=["chain", "draw"])
     (a, c), ((b, phi),), cov = (draws[name].to_numpy() for name in ("intercept", "coef", "cov"))
     x, mean, variance, carried = YIELDS[1:].mean(), 0, 0, 0

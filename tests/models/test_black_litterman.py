@@ -19,6 +19,10 @@ def exact(model, **options):
     return bf.fit(model, method="exact", random_seed=1, progress=False, **options)
 
 
+def many(model):
+    return exact(model, draws=5000)
+
+
 def nuts(model):
     idata = bf.fit(model, method="nuts", random_seed=1, progress=False, retry=False)
     assert bf.verdict(idata).status == "good"
@@ -84,7 +88,7 @@ def test_idzorek():
     assert_printed(tilts[0] / tilts[1], published.CLASS_CONFIDENCE, 0.02)
 
 
-@pytest.mark.parametrize("sample", [exact, pytest.param(nuts, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sample", [many, pytest.param(nuts, marks=pytest.mark.slow)])
 def test_the_draws_themselves_give_the_published_tables(sample):
     for table, views in published.VIEWS.items():
         mu = sample(he_litterman(views)).posterior["mu"]

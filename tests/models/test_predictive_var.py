@@ -63,7 +63,9 @@ def test_the_two_likelihoods_make_up_the_joint_one():
 
 def test_nuts_agrees_with_exact_draws():
     model = build(1)
-    sampled, drawn = bf.fit(model, random_seed=2, progress=False), exact(model)
+    sampled = bf.fit(model, random_seed=2, progress=False)
+    drawn = exact(model, log_likelihood=True)
+    assert list(drawn.log_likelihood) == ["returns"]
     for name in ("intercept", "coef", "cov"):
         assert_same_mean(sampled.posterior[name], drawn.posterior[name])
 

@@ -58,7 +58,7 @@ def black_litterman(
     Parameters
     ----------
     returns : DataFrame, Series or array, optional
-        Dates by assets. The covariance is then uncertain, and a forecast step is one of their periods.
+        Dates by assets. The covariance is then uncertain, and a forecast step is one period.
     cov : DataFrame or array, optional
         In place of `returns`: a known annual covariance of decimal returns. A forecast step is a
         year, unless `periods_per_year` is given.
@@ -71,7 +71,7 @@ def black_litterman(
     risk_aversion : float or "implied"
         "implied" is the market's premium over its variance.
     market_premium : float, optional
-        The annual premium for "implied". The default is the market's mean excess return in `returns`.
+        The annual premium for "implied". The default is the market's mean in `returns`.
     active : bool
         Model returns in excess of the benchmark `market_weights`. `mu` is then alpha, with a prior
         mean of zero, and forecasts are of active returns.
@@ -81,7 +81,8 @@ def black_litterman(
     half_life : float or "auto", optional
         As in `mean_covariance`. The years behind the default `tau` are then the weighted ones.
     priors : dict, Diffuse or Conjugate, optional
-        A dict may set `mu`, `tau`, `risk_aversion` and, with `returns`, `cov`, `history_mean` and `nu`.
+        A dict may set `mu`, `tau` and `risk_aversion`; with `returns`, also `cov`, `history_mean`
+        and `nu`.
     name : str, optional
         Build inside the enclosing model, with this prefix.
     **reading
@@ -109,6 +110,8 @@ def black_litterman(
         if not isinstance(value, bool):
             raise InputError(f"{option} must be True or False, not {value!r}.")
     if returns is None:
+        if unknown := set(reading) - set(ReturnsOptions.__annotations__):
+            raise InputError(f"Unknown argument {listing(sorted(unknown))}.")
         _refuse(
             "with cov=, which is in annual decimals and gives excess returns",
             **{

@@ -82,9 +82,9 @@ def from_history(returns: Any, half_life: Any = None, **reading: Any) -> Market:
     refuse_cells(checked.table.isna(), "returns", "has no value", "drop the date or the asset")
     require_dates(len(checked.table), _LEAST_DATES, "black_litterman")
     per_year = checked.convention.per_year("Black-Litterman, which works in annual terms,")
-    table = checked.convention.to_simple(checked.table)
+    Y = checked.convention.to_simple(checked.table.to_numpy())
+    table = pd.DataFrame(Y, checked.table.index, checked.table.columns)
     convention = Convention("simple", "decimal", per_year, checked.convention.risk_free or 0.0)
-    Y = table.to_numpy()
     if isinstance(half_life, str) and half_life == "auto":
         half_life = float(half_life_scores(Y).idxmax())
     weights = decaying_weights(len(Y), np.inf if half_life is None else half_life)
