@@ -1,4 +1,10 @@
-"""What every docstring example may use without importing it."""
+"""Settings for all tests, and what every docstring example may use without importing it."""
+
+import os
+
+# Workers and chains already fill the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
 
 import numpy as np
 import pandas as pd

@@ -8,9 +8,9 @@ from bayesfin.errors import InputError
 from bayesfin.labels import listing
 
 _MISSING_CODES = (-99.99, -999.0, -9999.0)
-_MEDIAN_TO_SD = 1.4826
-# Typical moves beyond these are not decimal returns. Medians are used, so a crash can't trip them.
-_MOST_ANNUAL_SD = 2.5
+_LARGE_MOVE, _LARGE_MOVE_IN_SDS = 0.8, 1.2816  # a quantile of the absolute returns
+# Typical moves beyond these are not decimal returns. Quantiles are used, so a crash can't trip them.
+_MOST_ANNUAL_SD = 2.25
 _MOST_SD = 0.75
 _MOST_SD_AT_UNKNOWN_FREQUENCY = 0.35
 _MOST_STEADY_ANNUAL_GAIN = 1.0
@@ -68,7 +68,8 @@ def _looks_like(column: np.ndarray, per_year: float | None, *, stated: bool) -> 
     moves = np.abs(values[values != 0])  # stale prices would hide the size of the real moves
     most = min(_MOST_SD, _MOST_ANNUAL_SD / per_year**0.5) if per_year else None
     most = most or _MOST_SD_AT_UNKNOWN_FREQUENCY
-    if not stated and len(moves) and _MEDIAN_TO_SD * np.median(moves) > most * _slack(len(moves)):
+    sd = np.quantile(moves, _LARGE_MOVE, method="lower") / _LARGE_MOVE_IN_SDS if len(moves) else 0
+    if not stated and sd > most * _slack(len(values)):
         return "percent"
     return None
 

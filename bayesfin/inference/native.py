@@ -6,8 +6,11 @@ shape in one table of integers, so the code does not depend on any length.
 """
 
 import hashlib
+import os
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -22,7 +25,7 @@ from numba import types
 from nutpie.compile_pymc import address_as_void_pointer
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
 
 from bayesfin.inference.program import Graph
 from bayesfin.kernels.graphs import fingerprint
@@ -76,13 +79,35 @@ def load_native(density: Graph, record: Graph, shapes: list[tuple[int, ...]]) ->
     rows = [(offset, *shape) for offset, shape in zip(offsets, shapes, strict=True)]
     rows += [(array.ctypes.data, *array.shape) for array in data]
     table = np.array([entry for row in rows for entry in row], dtype=np.int64)
-    with _compiling:
+    with _compiling, _interruptible():
         return Native(
             _function(density, _DENSITY, skip=0),
             _function(record, _RECORD, skip=sum(1 + array.ndim for array in density.data)),
             table,
             data,
         )
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Make sure that Ctrl-C ends as KeyboardInterrupt, which LLVM's callbacks swallow or garble."""
+    main = threading.current_thread() is threading.main_thread()
+    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed = []
+
+    def note(*_: object) -> None:
+        pressed.append(True)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed:
+            raise KeyboardInterrupt from None
 
 
 def _function(graph: Graph, template: str, skip: int) -> Any:
@@ -136,13 +161,17 @@ def _compile(graph: Graph, template: str, source: str, digest: str | None) -> An
     entry = compile_numba_function_src(
         source, "density" if is_density else "record", scope, cache_key=key
     )
-    if key:
+    if key and pytensor.config.numba__cache:
         try:
             return numba.cfunc(signature, cache=True)(entry)
         except numba.TypingError:
             pass  # not in the cache, so Numba looked for `graph`, which is built only now
-    scope["graph"] = _jit(graph, with_gradient=is_density)
-    return numba.cfunc(signature, cache=key is not None)(entry)
+    writable = pytensor.config.numba__cache and os.access(NUMBA_CACHE_PATH, os.W_OK)
+    # Under fast math, cached Ops round differently from fresh ones, and a seed would give other
+    # draws once the cache is warm.
+    with pytensor.config.change_flags(numba__fastmath=False, numba__cache=writable):
+        scope["graph"] = _jit(graph, with_gradient=is_density)
+        return numba.cfunc(signature, cache=writable and key is not None)(entry)
 
 
 def _jit(graph: Graph, *, with_gradient: bool) -> Callable[..., Any]:
@@ -150,12 +179,8 @@ def _jit(graph: Graph, *, with_gradient: bool) -> Callable[..., Any]:
     if with_gradient:
         logp = rewrite_pregrad(outputs[0])
         outputs = [logp, *pt.grad(logp, graph.parameters, disconnected_inputs="ignore")]
-    # Under fast math, cached Ops round differently from fresh ones, and a seed would give other
-    # draws once the cache is warm.
-    with pytensor.config.change_flags(numba__fastmath=False):
-        function = compile_graph(
-            graph.parameters + graph.inputs, outputs, mode="NUMBA", on_unused_input="ignore"
-        )
+    inputs = graph.parameters + graph.inputs
+    function = compile_graph(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
     return function.vm.jit_fn
 
 

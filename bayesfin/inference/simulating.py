@@ -51,7 +51,8 @@ def at_parameters(model: pm.Model, parameters: Mapping[str, Any]) -> xr.DataTree
     """
     model = model.root
     named = [full_name(spec, name) for spec in specs_of(model) for name in spec["parameters"]]
-    free = [variable for variable in model.free_RVs if variable.name in named]
+    needed = set(ancestors(model[name] for name in named))
+    free = [variable for variable in model.free_RVs if variable in needed]
     require_names(pd.Index(list(parameters)), pd.Index([v.name for v in free]), "parameters")
     values = {
         v.name: fixed_array(

@@ -221,7 +221,9 @@ def test_forecast_moments_agree_with_its_draws(name, case, horizon):
     predictive = forecast(case, fitted(name)[1], horizon=horizon, draws=40_000)
     draws = predictive.draws.to_numpy()
     assert predictive.paths.shape == (40_000, horizon, len(predictive.mean))
-    np.testing.assert_allclose(np.prod(1 + predictive.paths.to_numpy(), axis=1) - 1, draws, atol=1e-12)
+    np.testing.assert_allclose(
+        np.prod(1 + predictive.paths.to_numpy(), axis=1) - 1, draws, atol=1e-12
+    )
     assert_mean(draws[None], predictive.mean)
     assert_mean((draws - predictive.mean.to_numpy())[None] ** 2, np.diag(predictive.cov))
 
@@ -237,7 +239,12 @@ def test_plain_pm_sample_agrees_with_fit(name, case):
 def test_plain_pm_sample_runs(case):
     model = case.build(1)
     with model:
-        step = pm.NUTS(model.continuous_value_vars, max_treedepth=2, early_max_treedepth=2, compile_kwargs=UNCOMPILED)
+        step = pm.NUTS(
+            model.continuous_value_vars,
+            max_treedepth=2,
+            early_max_treedepth=2,
+            compile_kwargs=UNCOMPILED,
+        )
         plain = pm.sample(
             2,
             tune=2,

@@ -58,7 +58,9 @@ def setting(value: Any) -> Tensor:
     if not array.ndim:
         return store[first]
     # The lengths are data too, so that other sizes share the graph.
-    shape = [1 if n == 1 else store[len(held) + i].astype("int64") for i, n in enumerate(array.shape)]
+    shape = [
+        1 if n == 1 else store[len(held) + i].astype("int64") for i, n in enumerate(array.shape)
+    ]
     return store[first : first + array.size].reshape(shape)
 
 

@@ -1,0 +1,156 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesfin as bf
+from bayesfin.cli import main
+
+RETURNS, FACTORS = bf.datasets.industries().iloc[-120:, :4], bf.datasets.factors()[-120:]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    RETURNS.to_csv("returns.csv")
+
+    def command(line, code=0):
+        with pytest.raises(SystemExit) as exit_:
+            main(line.split())
+        out, err = capsys.readouterr()
+        assert exit_.value.code == code, err
+        return out, err
+
+    return command
+
+
+def weights(run, options):
+    out, _ = run(f"allocate {options} --seed 1 --format csv")
+    return pd.read_csv(io.StringIO(out), index_col=0)["weight"]
+
+
+def test_allocate_equals_the_four_steps(run):
+    model = bf.models.mean_covariance(
+        bf.datasets.industries(), risk_free=bf.datasets.factors()["RF"]
+    )
+    idata = bf.fit(model, method="exact", random_seed=1, progress=False)
+    expected = bf.portfolio.max_sharpe(bf.forecast(idata, random_seed=1)).weights
+    np.testing.assert_allclose(weights(run, ""), expected, atol=1e-12)
+    out, err = run("allocate --plot weights.png")
+    assert out.startswith("Maximum Sharpe ratio")
+    assert err.startswith("Reading the data...")
+    assert Path("weights.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_prices_percent_and_percent_signs_give_the_same_weights(run):
+    prices = (1 + bf.datasets.industries().iloc[-121:, :4]).cumprod()
+    prices[::-1].to_csv("prices.csv", sep=";", decimal=",")
+    (RETURNS * 100).to_csv("percent.csv")
+    RETURNS.map("{:.2%}".format).to_csv("signs.csv")
+    expected = weights(run, "returns.csv")
+    for options in ("prices.csv --prices", "percent.csv --unit percent", "signs.csv"):
+        np.testing.assert_allclose(weights(run, options), expected, atol=1e-5)
+
+
+def test_exact_pricing_holds_only_the_market(run):
+    FACTORS[["Mkt-RF", "RF"]].to_csv("factors.csv")
+    found = weights(
+        run, "returns.csv factors.csv --risk-free RF --model capm --factor Mkt-RF --mispricing-sd 0"
+    )
+    assert found["Mkt-RF"] == pytest.approx(1, abs=1e-4)
+
+
+def test_a_mandate_brings_views_and_limits(run, tmp_path):
+    views = 'market_weights = "equal"\n[[views]]\nassets = "Durbl"\nvalue = 0.4\nconfidence = 0.9\n'
+    (tmp_path / "mandate.toml").write_text(views + "[limits]\nbounds = [0, 0.4]\n")
+    out, _ = run(
+        "allocate returns.csv --risk-free 0.01 --mandate mandate.toml --format json --seed 1"
+    )
+    result = json.loads(out)
+    assert result["model"] == "black_litterman"
+    assert result["rows"][1]["asset"] == "Durbl"
+    assert result["rows"][1]["weight"] == pytest.approx(0.4)
+
+
+def test_names_stay_text(run):
+    names = ["=SUM(A1)", "@x", "[red]$a^{$", "\x1b[2Jz"]
+    RETURNS.set_axis(names, axis=1).to_csv("names.csv")
+    assert weights(run, "names.csv").index[:3].tolist() == ["'=SUM(A1)", "'@x", "[red]$a^{$"]
+    out, _ = run("allocate names.csv --plot names.png")
+    assert "[red]$a^{$" in out
+    assert "\x1b" not in out
+
+
+@pytest.mark.xdist_group("garch")
+def test_risk_uses_the_adjusted_close(run):
+    returns = bf.datasets.sp500()[-401:]
+    adjusted = 100 * (1 + returns).cumprod()
+    quotes = dict.fromkeys(["Open", "High", "Low", "Close"], adjusted[::-1].to_numpy())
+    pd.DataFrame(quotes | {"Adj Close": adjusted, "Volume": 1e6}).to_csv("quotes.csv")
+    out, err = run(
+        "risk quotes.csv --prices --horizon 1 --level 0.99 --format json --seed 1 --plot v.png"
+    )
+    assert "adjusted close" in err
+    expected = bf.forecast(bf.fit(bf.models.garch(returns[1:]), random_seed=2), random_seed=2)
+    # Each 99% VaR is good to about 1%.
+    assert json.loads(out)["rows"][0]["value_at_risk"] == pytest.approx(
+        expected.value_at_risk(0.99), rel=0.06
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model", ["gjr", "switching_garch", "stochastic_volatility --errors normal --leverage"]
+)
+def test_risk_takes_each_model(run, model):
+    bf.datasets.nasdaq()[-400:].to_csv("nasdaq.csv")
+    table = pd.read_csv(
+        io.StringIO(run(f"risk nasdaq.csv --model {model} --format csv --seed 1")[0])
+    )
+    assert (table["expected shortfall"] > table["value at risk"]).all()
+    assert table["value at risk"].is_monotonic_increasing
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("allocate absent.csv", "absent.csv"),
+        ("allocate returns.csv --prices", "zero or negative on 2007-"),
+        ("allocate returns.csv --prices --unit percent", "no effect with --prices"),
+        ("allocate --prices", "describes a FILE"),
+        ("allocate returns.csv --risk-free 4", "--risk-free 4 is not an annual decimal"),
+        ("allocate returns.csv --risk-free Bills", "nor one of the columns"),
+        ("allocate returns.csv --objective max_sharpe", "needs --risk-free"),
+        ("allocate returns.csv --model capm", "need --factor"),
+        ("allocate returns.csv --column Gold", "unknown name 'Gold'"),
+        ("allocate --objective target_return --target 0.9", "0.9"),
+        ("allocate --target 0.1", "--target goes with"),
+        ("allocate --plot absent/a.png", "folder that exists"),
+        ("risk returns.csv", "with --column"),
+        ("risk --level 99", "such as 0.99"),
+        ("risk --leverage", "--model gjr"),
+        ("risk --model switching_garch --errors ged", "choose from"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(run, line, message):
+    out, err = run(line, code=2)
+    (error,) = (text for text in err.splitlines() if not text.endswith("..."))
+    assert not out
+    assert error.startswith("Error: ")
+    assert message in error.replace("90.00%", "0.9")
+
+
+def test_reading_and_optimising_do_not_import_pymc_and_help_imports_nothing_heavy():
+    code = """
+import sys, bayesfin.cli, bayesfin as bf
+assert "pandas" not in sys.modules
+bf.read_table, bf.to_returns
+bf.portfolio.min_variance(bf.Predictive.from_draws(bf.datasets.industries()))
+assert not {"pymc", "pytensor", "numba"} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+
+import bayesfin as bf
+from tests.helpers import assert_mean
+
+Y, MONTHLY = bf.datasets.sp500()[-300:], bf.datasets.industries().iloc[-40:, :2]
+GARCH = {"mu": 0.0005, "omega": 2e-6, "alpha": 0.1, "beta": 0.85, "nu": 6}
+
+
+def garch_at(returns=Y[:250], **options):
+    return bf.at_parameters(bf.models.garch(returns, initial_variance=1e-4, **options), GARCH)
+
+
+def exact(returns=MONTHLY, **options):
+    return bf.fit(
+        bf.models.mean_covariance(returns, **options), method="exact", random_seed=1, progress=False
+    )
+
+
+def test_new_data_equals_the_longer_series_and_changes_nothing_before_it():
+    point, later = garch_at(), Y[250:].mask(Y[250:].index == Y.index[260])
+    updated = bf.forecast(point, 5, new_data=later, draws=1000, random_seed=1)
+    whole = bf.forecast(garch_at(pd.concat([Y[:250], later])), 5, draws=1000, random_seed=1)
+    pd.testing.assert_frame_equal(updated.draws, whole.draws)
+    assert updated.as_of == Y.index[-1]
+    pd.testing.assert_frame_equal(
+        bf.volatility(point, new_data=later * 3)[:250], bf.volatility(point)
+    )
+
+
+def test_a_later_risk_free_rate_or_regressor_changes_nothing():
+    bills = bf.datasets.factors()["RF"]
+    changed = bills.mask(bills.index > "2016", 0.01)
+    first, second = (
+        bf.forecast(exact(MONTHLY[:"2015"], risk_free=rate), random_seed=1)
+        for rate in (bills, changed)
+    )
+    pd.testing.assert_frame_equal(first.draws, second.draws)
+
+
+def test_the_rate_comes_off_new_data_too():
+    rates = pd.Series(1e-4, Y.index)
+    expected = bf.forecast(garch_at(Y - 1e-4), draws=10).cov
+    for rate, again in ((0.0252, {}), (rates, {"risk_free": rates})):
+        found = bf.forecast(garch_at(risk_free=rate), new_data=Y[250:], draws=10, **again)
+        np.testing.assert_allclose(found.cov, expected)
+        assert found.excess
+
+
+def test_regressors_continue_through_new_data_and_the_horizon():
+    x = bf.datasets.nasdaq()[-300:]
+    values = {k: v for k, v in GARCH.items() if k != "mu"} | {"intercept": 0.001, "coef": [0.7]}
+    point = bf.at_parameters(bf.models.garch(Y[:250], exog=x), values)
+    predictive = bf.forecast(point, new_data=Y[250:280], exog=x, draws=10)
+    assert predictive.mean.item() == pytest.approx(0.001 + 0.7 * x.iloc[280])
+    with pytest.raises(bf.InputError, match="pass their coming values as exog="):
+        bf.forecast(point)
+
+
+def test_log_returns_convert_as_a_lognormal():
+    point = bf.at_parameters(
+        bf.models.mean_covariance(MONTHLY["NoDur"], kind="log"), {"mu": 0.01, "cov": 0.004}
+    )
+    predictive = bf.forecast(point, 12, random_seed=1)
+    assert predictive.mean.item() == pytest.approx(np.exp(0.12 + 0.024) - 1)
+    assert predictive.cov.iloc[0, 0] == pytest.approx(np.exp(0.288) * np.expm1(0.048))
+    assert_mean(predictive.draws.to_numpy()[None], predictive.mean)
+
+
+def test_without_parameter_uncertainty_the_posterior_mean_is_plugged_in():
+    idata = exact()
+    plugged = bf.forecast(idata, parameter_uncertainty=False)
+    np.testing.assert_allclose(plugged.cov, idata.posterior["cov"].mean(("chain", "draw")))
+    assert np.all(np.diag(bf.forecast(idata).cov) > np.diag(plugged.cov))
+
+
+def test_a_ruined_path_stays_ruined_and_is_reported():
+    point = bf.at_parameters(bf.models.mean_covariance(MONTHLY["NoDur"]), {"mu": 0.0, "cov": 0.25})
+    with pytest.warns(bf.DataWarning, match="lose 100%"):
+        predictive = bf.forecast(point, 4, draws=2000, random_seed=1)
+    ruined = (predictive.paths == -1).any("step").to_numpy()
+    assert predictive.draws.min().item() == -1
+    assert (predictive.draws.to_numpy()[ruined] == -1).all()
+
+
+def test_an_edited_likelihood_is_refused():
+    model = bf.models.garch(Y[:250], initial_variance=1e-4)
+    edited = model.copy()
+    (observed,) = edited.observed_RVs
+    unobserved = pm.do(edited, {observed: np.zeros(250)})
+    with pytest.raises(bf.InputError, match="likelihood was edited"):
+        bf.forecast(garch_at(), model=unobserved)
+    with pytest.raises(bf.InputError, match="other data"):
+        bf.forecast(garch_at(), model=bf.models.garch(Y[50:]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"horizon": 0}, "horizon must be"),
+        ({"horizon": 10**5}, "past the limit"),
+        ({"horizon": 10**4, "draws": 10**7}, r"needs about [\d,.]+ GB.*shorter horizon"),
+        ({"new_data": Y[240:]}, "pass only the later dates"),
+        ({"new_data": Y[280:]}, "include the dates between"),
+        ({"new_data": Y[250:] * 100}, "looks like percent"),
+        ({"new_data": Y[250:].rename("other")}, "unknown name 'other'"),
+        ({"exog": {"x": 1}}, "no effect"),
+        ({"risk_free": Y * 0}, "left out"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(bf.InputError, match=message):
+        bf.forecast(garch_at(), **options)
+
+
+def test_what_a_model_lacks_is_refused():
+    with pytest.raises(bf.InputError, match="no effect on mean_covariance"):
+        bf.forecast(exact(MONTHLY[:30]), new_data=MONTHLY[30:])
+    with pytest.raises(bf.InputError, match="models that do: 'switching_garch'"):
+        bf.regimes(garch_at())
+    with pytest.raises(bf.InputError, match="'beta' is outside the range"):
+        bf.at_parameters(bf.models.garch(Y), GARCH | {"beta": 0.95})
+    with pytest.raises(bf.InputError, match="own models"):
+        bf.register("garch", simulate=print)
