@@ -1,6 +1,7 @@
 """Matching by name, and naming things in messages."""
 
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ def require_names(given: pd.Index, known: pd.Index, what: str, *, complete: bool
         raise InputError(f"{what} has no value for {listing(missing)}; give one for each.")
 
 
-def by_name(values: object, names: pd.Index, what: str, fill: float | None = None) -> np.ndarray:
+def by_name(values: Any, names: pd.Index, what: str, fill: float | None = None) -> np.ndarray:
     """Put a Series or dict in the order of `names`; `fill` stands in for names left out.
 
     A scalar holds for every name. A bare list or array has no names to match, so it is taken
@@ -82,10 +83,10 @@ def require_count(value: object, what: str, least: int = 1, most: int | None = N
         raise InputError(f"{what} is {value:,}, past the limit of {most:,}; use less.")
 
 
-def seeded(random_seed: object) -> np.random.Generator:
+def seeded(random_seed: Any) -> np.random.Generator:
     """Turn a `random_seed` argument into a generator."""
     try:
-        return np.random.default_rng(random_seed)  # type: ignore[arg-type]
+        return np.random.default_rng(random_seed)
     except (TypeError, ValueError):
         raise InputError(
             f"random_seed must be a whole number from 0 or a NumPy Generator, not {random_seed!r}."

@@ -4,7 +4,7 @@
 
 CmdStan (found through CMDSTAN) and R with stochvol (Rscript on PATH) come from conda-forge. Each
 figure is the smallest bulk ESS among the parameters over the CPU time of four chains, warm-up
-included and compiling not, as the median over seeds. `gap` is the largest difference between the two
+included and compiling not, as the median over seeds. `gap` is the largest difference between two
 posterior means, in posterior standard deviations.
 """
 

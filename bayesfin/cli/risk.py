@@ -65,9 +65,9 @@ def risk(
                 f"risk takes one series; choose one of {names} with --column{quotes}."
             )
         progress.stage("Building the model")
-        variant = {"leverage": True} if leverage else {}
+        variant: dict[str, Any] = {"leverage": True} if leverage else {}
         if not hasattr(bf.models, model):
-            variant = {"variance": model}  # type: ignore[dict-item]
+            variant = {"variance": model}
         factory = getattr(bf.models, model, bf.models.garch)
         built = factory(data.table, errors=errors, **variant, **data.reading)
     idata = bf.fit(built, random_seed=seed)

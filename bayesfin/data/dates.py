@@ -53,7 +53,7 @@ def resolve_periods_per_year(index: pd.Index, stated: float | None) -> float | N
     """Take the stated periods per year, unless the dates contradict it; else those of the dates."""
     found = frequency(index)
     if stated is None:
-        return found and found.per_year
+        return found.per_year if found else None
     if isinstance(stated, bool) or not isinstance(stated, Real) or not 0 < stated < np.inf:
         raise InputError(f"periods_per_year must be a positive number, not {stated!r}.")
     if found and found.period and not 0.6 < stated / found.per_year < 1 / 0.6:

@@ -9,7 +9,7 @@ from bayesfin.labels import listing
 
 _MISSING_CODES = (-99.99, -999.0, -9999.0)
 _LARGE_MOVE, _LARGE_MOVE_IN_SDS = 0.8, 1.2816  # a quantile of the absolute returns
-# Typical moves beyond these are not decimal returns. Quantiles are used, so a crash can't trip them.
+# Typical moves beyond these are not decimal returns. A crash can't move a quantile.
 _MOST_ANNUAL_SD = 2.25
 _MOST_SD = 0.75
 _MOST_SD_AT_UNKNOWN_FREQUENCY = 0.35

@@ -175,7 +175,7 @@ def _careful(settings: dict[str, Any], verdict: Verdict, first: xr.DataTree) -> 
 
 
 def _thinning(verdict: Verdict, first: xr.DataTree) -> int:
-    """Chains that agree but mix slowly need to run longer; keeping every few keeps the fit's shape."""
+    """Chains that agree but mix slowly need to run longer; thinning keeps the fit's shape."""
     slow = verdict.status == "poor" and any("draws=" in problem for problem in verdict.problems)
     return (
         int(np.clip(_MOST_RETRY_BYTES // first.posterior.nbytes, 1, _MOST_THINNING)) if slow else 1

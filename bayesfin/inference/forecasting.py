@@ -62,7 +62,7 @@ def forecast(
         The rate on the dates of `new_data`, where the fit was given a Series.
     start : "mean", dict, Series or DataFrame, optional
         The state that a `predictive_var` starts from, in place of the latest: the sample mean,
-        values by name, or a row for each lag, oldest first. Names left out keep their latest values.
+        values by name, or a row for each lag, oldest first. Names left out keep their last values.
     parameter_uncertainty : bool
         False plugs in the posterior mean.
     model : pymc.Model, optional

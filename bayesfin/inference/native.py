@@ -190,7 +190,7 @@ def _cache_key(digest: str, source: str) -> str:
 
 @cache
 def _versions() -> tuple[Any, ...]:
-    return source_version(Native), *map(version, ("bayesfin", "pymc", "pytensor", "nutpie"))
+    return source_version(__name__), *map(version, ("bayesfin", "pymc", "pytensor", "nutpie"))
 
 
 @compiled

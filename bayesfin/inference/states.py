@@ -136,9 +136,12 @@ def regimes(
     table = _summarise(draws, prob, fit.returns.index, names)
     stays = 1 / (1 - np.diagonal(fit.draws["transition"], axis1=1, axis2=2))
     durations = np.quantile(stays, [0.5, *_ends(prob)], axis=0).T
+    mean, lower, upper = (table.xs(column, axis=1, level=1) for column in _COLUMNS)
     return Regimes(
         kind,
-        *(table.xs(column, axis=1, level=1) for column in _COLUMNS),
+        mean,
+        lower,
+        upper,
         pd.DataFrame(durations, names, ["median", "lower", "upper"]),
         pd.DataFrame(paths.T, fit.returns.index).rename_axis(columns="draw"),
     )

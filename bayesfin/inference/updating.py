@@ -140,5 +140,5 @@ def _require_same_scale(old: pd.DataFrame, new: pd.DataFrame) -> None:
     ratio = (new.abs().mean() / old.abs().mean()).min()
     if new.count().min() >= 5 and 0 < ratio < 1 / 30:
         raise InputError(
-            f"new_data moves {1 / ratio:.0f} times less than the fit's data; pass it in the same unit."
+            f"new_data moves {1 / ratio:.0f} times less than the fit's data; use the same unit."
         )

@@ -86,7 +86,7 @@ def _describe(thing: Any, opaque: list[Op]) -> Any:
         return repr(thing)
     kind = type(thing)
     if isinstance(thing, Kernel) and kind.__module__.startswith("bayesfin."):
-        return kind.__module__, kind.__qualname__, source_version(kind)
+        return kind.__module__, kind.__qualname__, source_version(kind.__module__)
     properties = [getattr(thing, name) for name in getattr(thing, "__props__", ())]
     library = kind.__module__.split(".")[0] in ("pytensor", "pymc", "bayesfin")
     described = kind.__module__.startswith("pytensor.scalar") or hasattr(thing, "__props__")

@@ -13,8 +13,8 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-# Sums may be reordered, which lets loops use vector instructions; NaN and infinity keep their sense.
 compiled = partial(numba.njit, cache=True, nogil=True, error_model="numpy")
+# Sums may be reordered, which lets loops use vector instructions; NaN and infinity still hold.
 vectorised = compiled(fastmath={"reassoc", "contract", "arcp"})
 
 
@@ -65,9 +65,9 @@ def _like(gradient: Variable, x: Variable) -> Variable:
 
 
 @cache
-def source_version(op_class: type) -> int:
-    """Hash an Op's source file, so that an edit never runs a stale cached kernel."""
-    return zlib.crc32(Path(sys.modules[op_class.__module__].__file__ or "").read_bytes())
+def source_version(module: str) -> int:
+    """Hash a module's source file, so that an edit never runs a stale cached kernel."""
+    return zlib.crc32(Path(sys.modules[module].__file__ or "").read_bytes())
 
 
 @register_funcify_default_op_cache_key(Kernel)
@@ -78,4 +78,4 @@ def _lower(op: Kernel, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], 
     def kernel(*inputs: Any) -> Any:
         return function(*inputs)
 
-    return kernel, source_version(type(op))
+    return kernel, source_version(type(op).__module__)

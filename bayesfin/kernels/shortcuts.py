@@ -2,7 +2,7 @@
 
 A likelihood has one value for each date, but a sampler needs only their sum, which sufficient
 statistics may give. A covariance is a matrix, but its density needs the triangular factor that a
-transform built it from. `remember` attaches such a fact to a value; `recall` uses it if it is there.
+transform built it from. `remember` attaches such a fact to a value; `recall` uses it if present.
 """
 
 from collections.abc import Callable

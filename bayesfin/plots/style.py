@@ -1,16 +1,18 @@
 """The look that all plots share."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from bayesfin.display import printable
 
 MAIN, SECOND, QUIET = "#1f5f99", "#d1701c", "#8a8f98"
-BAND = {"alpha": 0.25, "linewidth": 0}
+BAND: dict[str, Any] = {"alpha": 0.25, "linewidth": 0}
 
 
 def axes(ax: Axes | None, title: str, *, percent: str = "", height: float = 4.0) -> Axes:
-    """Take or make the axes, and style them. `percent` names the axes, "x" or "y", that hold shares."""
+    """Take or make the axes, and style them. `percent` is "x" or "y" if that one holds shares."""
     if ax is None:
         import matplotlib.pyplot as plt
 

@@ -130,7 +130,8 @@ def test_a_read_only_cache_is_left_alone(monkeypatch):
 @pytest.mark.slow
 def test_two_processes_share_a_cold_cache_and_a_warm_one_gives_the_same_draws(tmp_path):
     code = (
-        "import bayesfin as bf; idata = bf.fit(bf.models.garch(bf.datasets.sp500()[-500:]), random_seed=1); "
+        "import bayesfin as bf; "
+        "idata = bf.fit(bf.models.garch(bf.datasets.sp500()[-500:]), random_seed=1); "
         "print(idata.posterior['beta'].sum().item().hex())"
     )
 

@@ -34,7 +34,7 @@ def volatility_model(returns=Y, **options):
 
 
 def particle_filter(y, p, rng, count=20_000):
-    """A bootstrap filter that samples every latent variable: each date's density and jump chance."""
+    """A bootstrap filter over every latent variable: each date's density and jump chance."""
     rho, chance = p.get("rho", 0), p.get("jump_probability", 0)
     h = rng.normal(p["level"], p["sigma"] / np.sqrt(1 - p["phi"] ** 2), count)
     results = []

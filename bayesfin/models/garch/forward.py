@@ -78,7 +78,7 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
         np.concatenate(parts, axis=-2) for parts in zip(*blocks, strict=True)
     )
     if FORMS[fit.options["variance"]].code != kernel.SQUARED and ahead.horizon > 1:
-        # No closed form, and for EGARCH with fat tails no finite mean: average the paths' variances.
+        # No closed form, and for a fat-tailed EGARCH no finite mean: average over the paths.
         later = sds[..., 1:] ** 2
         variances[:, 1:] = np.minimum(later, np.quantile(later, _WINSORISED_AT, axis=(0, 1))).mean(
             0

@@ -27,8 +27,8 @@ def support(dist: Tensor) -> tuple[Tensor | None, Tensor | None]:
     if isinstance(transform, LogOddsTransform):
         return 0.0, 1.0
     if isinstance(transform, IntervalTransform):
-        ends = transform.args_fn(*dist.owner.inputs)
-        return tuple(None if _is_infinite(end) else end for end in ends)
+        low, high = (None if _is_infinite(x) else x for x in transform.args_fn(*dist.owner.inputs))
+        return low, high
     return None, None
 
 
@@ -38,7 +38,7 @@ def candidates(dist: Tensor) -> Tensor:
 
 
 def known(bound: Tensor | None, otherwise: float) -> float:
-    """Give a bound as one number, or `otherwise` where it is open or depends on a random variable."""
+    """Give a bound as one number, or `otherwise` where it is open or random."""
     if isinstance(bound, pt.TensorVariable):
         random = any(isinstance(v.owner_op, MeasurableOp) for v in ancestors([bound]))
         bound = None if random else evaluate([bound])[0]

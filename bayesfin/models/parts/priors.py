@@ -42,7 +42,8 @@ class Priors:
         elif given is not None and self.joint is None:
             other = ", or a joint prior such as bayesfin.priors.Diffuse()" if joint else ""
             raise InputError(
-                f"priors must be a dict with keys among {listing(self.names)}{other}; got {given!r}."
+                f"priors must be a dict with keys among {listing(self.names)}{other}; "
+                f"got {given!r}."
             )
 
     def __contains__(self, name: str) -> bool:
@@ -57,7 +58,7 @@ class Priors:
 
     def distribution(self, name: str, default: Tensor, dims: Sequence[str] = ()) -> Tensor:
         """Give a fresh copy of a sampled variable's prior, with the shape of `dims`."""
-        model, dist = pm.modelcontext(None), self._given.get(name, default)
+        model, dist = pm.modelcontext(None), self._given[name] if name in self else default
         shape = tuple(len(model.coords[dim]) for dim in dims)
         core = dist.owner.op.ndim_supp
         if name in self:

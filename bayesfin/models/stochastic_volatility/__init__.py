@@ -1,4 +1,4 @@
-"""Stochastic volatility: the factory, its latent path, and how a fit is filtered and goes forward."""
+"""Stochastic volatility: the factory, its latent path, and how a fit goes forward."""
 
 from bayesfin.models.stochastic_volatility.factory import stochastic_volatility
 

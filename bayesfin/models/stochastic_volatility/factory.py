@@ -94,7 +94,7 @@ def stochastic_volatility(
             log_variance = h + pt.log1p(-(rho**2)) * setting(np.arange(len(y)) < len(y) - 1)
         log_variance = series.on_dates(log_variance)
         if shape and (leverage or jumps):
-            # Neither has a closed form with t errors, so each date's variance multiplier is sampled.
+            # Neither has a closed form with t errors, so the variance multipliers are sampled.
             squares = np.minimum(guide.squared_errors, _SURELY_NO_JUMP if jumps else np.inf)
             log_variance += latent.log_multiplier(shape[0], squares, series.date)
             law, shape = Normal(), []

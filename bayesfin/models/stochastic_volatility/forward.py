@@ -73,7 +73,7 @@ def _jump_variance(fit: Fitted) -> np.ndarray:
 
 
 def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
-    """Give each observed date's log density given the dates before, with the path integrated out."""
+    """Give each observed date's log density given the past, with the path integrated out."""
     seen = fit.returns.notna().to_numpy()[:, 0]
     return np.array([result[0][seen] for result in _filtered(fit, lattice.NO_PATH, rng)])
 

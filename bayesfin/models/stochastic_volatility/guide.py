@@ -1,4 +1,4 @@
-"""A rough fit, which gives the sampler its geometry and its start. It never changes the posterior."""
+"""A rough fit, for the sampler's geometry and start. It never changes the posterior."""
 
 from dataclasses import dataclass
 from typing import Any

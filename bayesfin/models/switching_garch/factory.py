@@ -216,9 +216,9 @@ def _observe(
         return kernel.switching_filter(history - mu, table, transition, present, depth)
 
     def logp(value: Tensor, history: Tensor, *rest: Tensor) -> Tensor:
-        *inputs, present, ok = rest
+        mu, table, transition, present, ok = rest
         seen = present.nonzero()[0] if series.has_gaps else slice(None)
-        density = run(history[seen].set(value), *inputs, present)[0][seen]
+        density = run(history[seen].set(value), mu, table, transition, present)[0][seen]
         return density + check_parameters(pt.zeros(()), ok, msg="coefficients in their region")
 
     def draw(
