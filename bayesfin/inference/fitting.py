@@ -1,7 +1,7 @@
 """Sampling a model, judging the result, and trying once more where it is poor."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from bayesfin.inference import exact, laplace, program
 from bayesfin.inference.convergence import Verdict, judge
 from bayesfin.inference.nuts import Sampler
 from bayesfin.inference.pointwise import pointwise_log_likelihood, require_unweighted
+from bayesfin.inference.relabelling import sorted_states, symmetry, unordered
 from bayesfin.inference.trace import labelled, update_spec, with_model
 from bayesfin.labels import listing, require_choice, require_count, seeded
 from bayesfin.models.registry import full_name, specs_of
@@ -117,7 +118,7 @@ def fit(
         else:
             settings |= {"draws": draws or _DRAWS, "chains": chains}
             settings = _suited_settings(specs) | settings
-            idata, verdict = _nuts(model, stored, settings, retry, rng, shown)
+            idata, verdict = _nuts(model, stored, symmetry(specs), settings, retry, rng, shown)
             idata = with_model(idata, model, specs)
         idata.posterior.attrs["sampling_time"] = time.perf_counter() - started
         update_spec(idata, method=method, verdict=asdict(verdict))
@@ -132,13 +133,14 @@ def fit(
 def _nuts(
     model: pm.Model,
     stored: list[Variable],
+    states: Mapping[str, str] | None,
     settings: dict[str, Any],
     retry: bool,
     rng: np.random.Generator,
     shown: Progress,
 ) -> tuple[xr.DataTree, Verdict]:
     shown.stage("Compiling")
-    run = _prepare(model, stored, settings["draws"] * settings["chains"], shown)
+    run = _prepare(model, stored, states, settings["draws"] * settings["chains"], shown)
     shown.stage("Sampling")
     idata = run(rng, **settings)
     verdict = judge(idata)
@@ -196,10 +198,17 @@ def _rank(verdict: Verdict) -> int:
     return ("good", "poor", "failed").index(verdict.status)
 
 
-def _prepare(model: pm.Model, stored: list[Variable], total: int, shown: Progress) -> Run:
+def _prepare(
+    model: pm.Model,
+    stored: list[Variable],
+    states: Mapping[str, str] | None,
+    total: int,
+    shown: Progress,
+) -> Run:
     if not program.suits(model):
         return lambda rng, **settings: _sample_with_pymc(model, rng, **settings)
-    sampler = Sampler(model, stored, total)
+    sampled = unordered(model) if states else model
+    sampler = Sampler(sampled, [sampled[variable.name] for variable in stored], total)
 
     def run(rng: np.random.Generator, **settings: Any) -> xr.DataTree:
         values, stats = sampler.run(seed=int(rng.integers(2**63)), progress=shown, **settings)
@@ -207,6 +216,7 @@ def _prepare(model: pm.Model, stored: list[Variable], total: int, shown: Progres
         # ArviZ looks for tree depth hits under PyMC's name.
         stats["reached_max_treedepth"] = stats["maxdepth_reached"]
         posterior = labelled(model, values, "chain", "draw")
+        posterior = sorted_states(posterior, **states) if states else posterior
         return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
 
     return run

@@ -43,6 +43,7 @@ class Family:
         sampler: Mapping[str, Any] | None = None,
         settings: Iterable[str] = (),
         unstored: Iterable[str] = (),
+        interchangeable: Mapping[str, str] | None = None,
         inexact: str | None = "this variant has no closed-form posterior",
         chained: bool = False,
         method: str = "nuts",
@@ -65,6 +66,8 @@ class Family:
             nutpie settings that suit the model.
         settings : iterable of str
             Those of `parameters` that stay out of the posterior group when they are constants.
+        interchangeable : mapping, optional
+            The `dim` of states that the prior treats alike, and the variable that they go `by`.
         unstored : iterable of str
             Variables too large to keep for every draw.
         inexact : str or None
@@ -94,6 +97,7 @@ class Family:
             "observed": [model.name_of(variable.name) for variable in model.observed_RVs],
             "sampler": dict(sampler or {}),
             "settings": list(settings),
+            "interchangeable": interchangeable,
             "unstored": list(unstored),
             "inexact": inexact,
             "chained": chained,

@@ -47,6 +47,6 @@ model {
   alpha ~ beta(1, 4);
   gamma ~ normal(0, 0.25);
   target += sum(log(beta));
-  log_level ~ normal(log(v) + [-0.7, 0.7]', 0.7);
+  log_level ~ normal(log(v), 0.8);
   stay ~ beta(100, 1);
 }

@@ -112,7 +112,7 @@ def bounded(
     if transform is None and lower is not None and upper is not None:
         transform = _Shares() if summed else _Between()
     elif transform is None:
-        transform = _Unbounded() if lower is None and upper is None else _OneSided(upper is None)
+        transform = _Unbounded() if lower is None and upper is None else OneSided(upper is None)
     return declare(
         name,
         "Bounded",
@@ -150,7 +150,9 @@ class _Unbounded(Reparameterisation):
         return pt.log(Range(*parameters).scale) + pt.zeros_like(u)
 
 
-class _OneSided(Reparameterisation):
+class OneSided(Reparameterisation):
+    """The logarithm of the distance from a single bound, over the scale."""
+
     def __init__(self, from_below: bool) -> None:
         self.from_below = from_below
 

@@ -12,7 +12,7 @@ from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.errors import InputError
 from bayesfin.kernels import switching as kernel
 from bayesfin.labels import require_choice, require_count
-from bayesfin.models.parts.bounded import Range, candidates
+from bayesfin.models.parts.bounded import OneSided, Range, candidates
 from bayesfin.models.parts.building import (
     Reparameterisation,
     Tensor,
@@ -33,7 +33,7 @@ from bayesfin.models.switching_garch.packing import pack
 _DEFAULT_DEPTH = 2
 _MOST_HYPOTHESES = 4096
 _STAY, _LEAVE = 100.0, 1.0
-_LEVEL_SPREAD, _LEVEL_SD = 0.7, 0.7
+_START_SPREAD, _LEVEL_SD = 0.7, 0.8
 _SAMPLER = {
     "adaptation": "low_rank",
     "tune": 600,
@@ -132,11 +132,14 @@ def switching_garch(
 
         pm.Deterministic("persistence", persistence, dims=regime)
         pm.Deterministic("long_run_volatility", pt.sqrt(long_run), dims=regime)
+    by_regime = ["omega", *names, "transition", *["nu"] * nu_by_regime]
+    alike = not callable(initial_variance) and not any(key in given for key in by_regime)
     return _FAMILY.describe(
         model,
         checked,
         [*given.names, "initial_variance"],
         sampler=_SAMPLER,
+        interchangeable={"dim": "regime", "by": "long_run_volatility"} if alike else None,
         settings=["initial_variance"],
         errors=errors,
         depth=depth,
@@ -158,8 +161,8 @@ def _check_depth(form: str, depth: int | None, regimes: int) -> int:
 
 def _omega(priors: Priors, series: Series, room: Tensor, regime: str, count: int) -> Tensor:
     """Add omega, such that the long-run variances omega / room rise from regime to regime."""
-    levels = setting(series.sd**2 * np.exp(np.linspace(-1, 1, count) * _LEVEL_SPREAD))
-    default = pm.LogNormal.dist(pt.log(levels * room), _LEVEL_SD)
+    levels = setting(series.sd**2 * np.exp(np.linspace(-1, 1, count) * _START_SPREAD))
+    default = pm.LogNormal.dist(pt.log(setting(series.sd**2) * room), _LEVEL_SD)
     if not priors.is_sampled("omega"):
         return priors.declare("omega", lower=0.0, dims=(regime,))
     pool = candidates(priors.distribution("omega", default, (regime,)))
@@ -177,6 +180,8 @@ def _omega(priors: Priors, series: Series, room: Tensor, regime: str, count: int
 
 class _RisingMultiples(Reparameterisation):
     """The value over its scale rises along the vector."""
+
+    unordered = OneSided(from_below=True)
 
     def to_free(self, x: Tensor, *parameters: Tensor) -> Tensor:
         logs = pt.log(x / Range(*parameters).scale)
