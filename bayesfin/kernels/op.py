@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.tensor.exceptions import ShapeError
 
 compiled = partial(numba.njit, cache=True, nogil=True, error_model="numpy")
 # Sums may be reordered, which lets loops use vector instructions; NaN and infinity still hold.
@@ -47,8 +48,10 @@ class Kernel(Op):
             cell[0] = result
 
     def infer_shape(self, node: Apply, input_shapes: list[Any]) -> list[Sequence[Any]]:
-        shapes = zip(self.shapes(*input_shapes), node.outputs, strict=True)
-        return [[out.shape[i] if n is None else n for i, n in enumerate(s)] for s, out in shapes]
+        shapes = self.shapes(*input_shapes)
+        if any(length is None for shape in shapes for length in shape):
+            raise ShapeError(f"{self} must run for its shapes to be known.")
+        return shapes
 
     def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
         dense = [

@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -91,7 +90,15 @@ def test_a_retry_keeps_the_shape_that_was_asked_for():
     assert idata.sample_stats.sizes["draw"] == 150
 
 
-def test_ctrl_c_during_sampling_raises(monkeypatch):
+@pytest.fixture
+def keyboard():
+    """A job that runs in the background ignores SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_during_sampling_raises(monkeypatch, keyboard):
     model = bf.models.garch(Y)
     monkeypatch.setattr(
         "bayesfin.progress.Progress.advance_to", lambda *_: signal.raise_signal(signal.SIGINT)
@@ -100,14 +107,13 @@ def test_ctrl_c_during_sampling_raises(monkeypatch):
         fit(model, draws=200_000)
 
 
-def test_ctrl_c_during_compiling_raises_even_if_swallowed(monkeypatch):
+def test_ctrl_c_during_compiling_raises_even_if_swallowed(monkeypatch, keyboard):
     def swallow(*_):
         try:
             signal.raise_signal(signal.SIGINT)
         except KeyboardInterrupt:
             raise RuntimeError("no compiled object yet") from None
 
-    assert threading.current_thread() is threading.main_thread()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(native, "_function", lambda *a, **k: swallow())
         fit(normal_mean())
