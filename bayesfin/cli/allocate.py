@@ -39,7 +39,8 @@ def allocate(
     factors: Annotated[
         list[str] | None,
         Option(
-            "--factor", help="For capm and apt: a column of excess factor returns; repeat for more."
+            "--factor",
+            help="For capm and apt: a column of excess returns, or with --prices of prices; repeat for more.",
         ),
     ] = None,
     mispricing_sd: Annotated[
@@ -95,6 +96,8 @@ def allocate(
         )
         factor_returns, data = data.take(factors or [], "--factor")
         data = data.only(columns)
+        if prices and factors:
+            factor_returns = source.excess(factor_returns, data.reading)
         assets = [*data.table.columns, *factor_returns.columns]
         terms = read_mandate(mandate, assets) if mandate else MandateFile({}, {})
         model = model or ("black_litterman" if terms.model else "mean_covariance")

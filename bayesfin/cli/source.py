@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesfin.data.prices import closing_prices
 from bayesfin.data.reading import read_table
-from bayesfin.data.returns import to_returns
+from bayesfin.data.returns import check_returns, to_returns
 from bayesfin.errors import InputError, report
 from bayesfin.labels import listing, require_names
 
@@ -44,7 +44,10 @@ def load(
     """Read the files, or take `bundled` where there are none."""
     if files:
         table = read_table(files if len(files) > 1 else files[0], **dialect)
-        source = _from_prices(table, unit, kind) if prices else _from_returns(table, unit, kind)
+        rates = table.columns.intersection([risk_free])
+        source = (
+            _from_prices(table, rates, unit, kind) if prices else _from_returns(table, unit, kind)
+        )
     else:
         given = dialect | {"prices": prices or None, "unit": unit, "kind": kind == "log" or None}
         if useless := [f"--{name}" for name, value in given.items() if value is not None]:
@@ -52,9 +55,9 @@ def load(
         source = bundled
     reading = source.reading | {"periods_per_year": periods_per_year}
     if risk_free in source.table.columns:
-        rates, source = source.take([str(risk_free)], "--risk-free")
-        reading["risk_free"] = rates.iloc[:, 0]
-    elif risk_free is not None:
+        column, source = source.take([str(risk_free)], "--risk-free")
+        reading["risk_free"] = column.iloc[:, 0]
+    elif risk_free is not None and not (files and len(rates)):
         try:
             reading["risk_free"] = float(risk_free)
         except ValueError:
@@ -65,14 +68,22 @@ def load(
     return Source(source.table, reading)
 
 
-def _from_prices(table: pd.DataFrame, unit: str | None, kind: str) -> Source:
+def excess(total: pd.DataFrame, reading: dict[str, Any]) -> pd.DataFrame:
+    """Take the risk-free rate off returns that came from prices, to make factors of them."""
+    return check_returns(total, "--factor", **reading).table
+
+
+def _from_prices(table: pd.DataFrame, rates: pd.Index, unit: str | None, kind: str) -> Source:
     if unit:
         raise InputError("--unit describes returns, and has no effect with --prices.")
-    closes, note = closing_prices(table)
+    closes, note = closing_prices(table.drop(columns=rates).dropna(how="all"))
     if note:
         report(note)
     # Returns made here are decimals, however large.
-    return Source(to_returns(closes, kind), {"kind": kind, "unit": "decimal"})
+    reading: dict[str, Any] = {"kind": kind, "unit": "decimal"}
+    if len(rates):  # they are returns already, never prices
+        reading["risk_free"] = _from_returns(table, None, kind).table[rates[0]].dropna()
+    return Source(to_returns(closes, kind), reading)
 
 
 def _from_returns(table: pd.DataFrame, unit: str | None, kind: str) -> Source:
@@ -80,5 +91,5 @@ def _from_returns(table: pd.DataFrame, unit: str | None, kind: str) -> Source:
     if signed and unit == "decimal":
         raise InputError(f"{listing(signed)} has percent signs, which contradicts --unit decimal.")
     if signed and unit is None:
-        table = table.assign(**{name: table[name] / 100 for name in signed})
+        table = table / table.columns.isin(signed).choose([1, 100])
     return Source(table, {"kind": kind, "unit": unit})

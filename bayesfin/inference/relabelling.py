@@ -15,7 +15,7 @@ from pymc.model.transform.conditioning import change_value_transforms
 
 
 def symmetry(specs: list[dict[str, Any]]) -> Mapping[str, str] | None:
-    """Give the dimension of the states and what orders them, for a factory's own, unedited model."""
+    """Give the dimension of the states and what orders them, for a factory's unedited model."""
     alone = len(specs) == 1 and not specs[0]["name"] and not specs[0]["edited"]
     return specs[0]["interchangeable"] if alone else None
 

@@ -154,3 +154,18 @@ bf.portfolio.min_variance(bf.Predictive.from_draws(bf.datasets.industries()))
 assert not {"pymc", "pytensor", "numba"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_prices_leave_the_rate_as_it_is_and_make_factors_excess(run):
+    market = (FACTORS["Mkt-RF"] + FACTORS["RF"]).rename("Mkt-RF")
+    prices = (1 + RETURNS.join(market)).cumprod()
+    prices.join(FACTORS["RF"]).to_csv("prices.csv")
+    prices.assign(RF=np.linspace(3, 4, 120)).to_csv("yields.csv")
+    RETURNS.join(FACTORS[["Mkt-RF", "RF"]])[1:].to_csv("returns.csv")
+    options = "--risk-free RF --model capm --factor Mkt-RF"
+    np.testing.assert_allclose(
+        weights(run, f"prices.csv --prices {options}"),
+        weights(run, f"returns.csv {options}"),
+        atol=1e-5,
+    )
+    assert "not an annual yield" in run(f"allocate yields.csv --prices {options}", code=2)[1]
