@@ -40,7 +40,7 @@ def allocate(
         list[str] | None,
         Option(
             "--factor",
-            help="For capm and apt: a column of excess returns, or with --prices of prices; repeat for more.",
+            help="For capm and apt: a column of excess returns (or prices). Repeatable.",
         ),
     ] = None,
     mispricing_sd: Annotated[
