@@ -179,7 +179,12 @@ JOBS = {
     "switching-2500": partial(switching_job, percent(oil, 1000, 2500)),
     "sv-2000": partial(volatility_job, percent(nasdaq, 1500, 2000), "basic", 10_000),
     "sv-5000": partial(volatility_job, percent(nasdaq, 0, 5000), "basic", 10_000),
-    "sv-t-leverage-2000": partial(volatility_job, percent(nasdaq, 1500, 2000), "tl", 10_000),
+    "sv-t-1000": partial(volatility_job, percent(oil, 1000, 1000), "t", 10_000),
+    "sv-leverage-1000": partial(volatility_job, percent(nasdaq, 1500, 1000), "lx", 20_000),
+    "sv-t-leverage-2000": partial(volatility_job, percent(nasdaq, 1500, 2000), "tlx", 25_000),
+    "sv-t-leverage-2000-uncorrected": partial(
+        volatility_job, percent(nasdaq, 1500, 2000), "tl", 10_000
+    ),
 }
 
 

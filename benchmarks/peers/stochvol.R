@@ -11,6 +11,7 @@ priors <- specify_priors(
   nu = if (grepl("t", args[4])) sv_exponential(0.1) else sv_infinity(),
   rho = if (grepl("l", args[4])) sv_beta(4, 4) else sv_constant(0)
 )
+# The variant holds t for t errors, l for leverage and x for the exact posterior.
 # Its default leaves the mixture approximation uncorrected; with leverage that shifts rho.
 exact <- list(correct_model_misspecification = grepl("x", args[4]))
 seconds <- system.time(chains <- lapply(1:4, function(chain) {

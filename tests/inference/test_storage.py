@@ -3,7 +3,9 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
@@ -86,3 +88,12 @@ def test_foreign_newer_and_unregistered_files_are_refused(idata, path):
         bf.load(path.with_name("absent.nc"))
     with pytest.raises(bf.InputError, match="folder that exists"):
         bf.save(idata, path.parent / "absent" / "fit.nc")
+
+
+@pytest.mark.parametrize("name", ["mean_covariance", "garch"])
+def test_fits_stored_in_format_1_still_open_and_forecast(name):
+    stored = bf.load(Path(__file__).parent / "stored" / f"{name}-format-1.nc")
+    predictive, mu = bf.forecast(stored, draws=100), stored.posterior["mu"]
+    assert bf.verdict(stored).status == "good"
+    assert predictive.as_of == stored.observed_data.indexes["date"][-1]
+    np.testing.assert_allclose(predictive.mean, mu.mean(("chain", "draw")))

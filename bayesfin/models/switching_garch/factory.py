@@ -196,20 +196,27 @@ class _RisingMultiples(Reparameterisation):
 
 
 def _transition(priors: Priors, dims: tuple[str, str], count: int) -> Tensor:
-    counts = np.where(np.eye(count), _STAY, _LEAVE)
-    transition = priors.declare("transition", pm.Dirichlet.dist(counts), lower=0.0, dims=dims)
-    if transition.owner is None:
-        fixed = transition.get_value()
+    if not priors.is_sampled("transition"):
+        given = priors.declare("transition", lower=0.0, dims=dims)
+        fixed = given.get_value() if given.owner is None else np.full((count, count), 1 / count)
         if not np.allclose(fixed.sum(axis=1), 1) or (np.diag(fixed) >= 1).any():
             raise InputError("Each row of transition must sum to 1, with some chance of leaving.")
-    elif (
-        priors.is_sampled("transition")
-        and not priors.distribution(
-            "transition", pm.Dirichlet.dist(counts), dims
-        ).owner.op.ndim_supp
-    ):
+        return given
+    counts = np.where(np.eye(count), _STAY, _LEAVE)
+    rows = priors.distribution("transition", pm.Dirichlet.dist(counts), dims)
+    if rows.owner.op.ndim_supp != 1:
         raise InputError("The prior for 'transition' must be one on rows, such as a Dirichlet.")
-    return transition
+    # Under any prior, chains start with lasting regimes: fleeting ones are a mode of their own.
+    return declare(
+        "transition",
+        "Rows",
+        [rows],
+        logp=lambda value, rows: pm.logp(rows, value),
+        draw=lambda rows: rows * 1,
+        start=lambda rows: counts / counts.sum(axis=1, keepdims=True),
+        transform=pm.distributions.transforms.simplex,
+        dims=dims,
+    )
 
 
 def _observe(
