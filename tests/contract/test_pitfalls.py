@@ -200,3 +200,14 @@ def test_any_names_survive_save_and_load(labels, tmp_path):
     assert predictive.assets.tolist() == labels
     assert predictive.as_of == RETURNS.index[-1]
     assert "<b>" not in predictive._repr_html_()
+
+
+# The others have priors in absolute terms: a mispricing of 2% a year, or a risk aversion.
+@pytest.mark.parametrize("name", sorted(set(FACTORIES) - {"capm", "apt", "black_litterman", "bma"}))
+def test_the_sampler_sees_the_same_density_for_very_small_returns(name):
+    def rise(scale):
+        model = build(name, RETURNS * scale, FACTORS * scale)
+        logp = uncompiled(model, [model.logp()])
+        return logp(jittered_point(model, 1))[0] - logp(jittered_point(model, 2))[0]
+
+    assert rise(2e-4) == pytest.approx(rise(1), abs=1e-3)
