@@ -163,7 +163,7 @@ def jumps(idata: xr.DataTree, kind: str = "smoothed", **options: Unpack[StateOpt
 
     Examples
     --------
-    >>> model = bf.models.stochastic_volatility(bf.datasets.nasdaq()[-500:], jumps=True)
+    >>> model = bf.models.stochastic_volatility(bf.datasets.sp500()[-400:], jumps=True)
     >>> fixed = {"mu": 0, "level": -9.5, "phi": 0.95, "sigma": 0.2, "jump_mean": 0}
     >>> point = bf.at_parameters(model, fixed | {"jump_probability": 0.01, "jump_sd": 0.03})
     >>> bool(bf.jumps(point).between(0, 1).all())

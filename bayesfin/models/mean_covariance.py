@@ -10,24 +10,17 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesfin.data.returns import ReturnsOptions, check_returns
-from bayesfin.errors import InputError
-from bayesfin.kernels.gaps import Complete, HiddenCovariance
-from bayesfin.labels import listing
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import data, dim, new_model
 from bayesfin.models.parts.choosing import LinearPriors, choose_priors
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
+from bayesfin.models.parts.gaps import MOST_ASSETS_FOR_NUTS, require_histories, rough_posterior
 from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe, simulate_independent
 from bayesfin.models.registry import register
-from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.defaults import shrinkage
 from bayesfin.priors.forgetting import decaying_weights, half_life_scores
 from bayesfin.priors.histories import Histories, are_nested
-
-_LEAST_DATES = 3
-_MOST_ASSETS_FOR_NUTS = 100
-_GUIDE_STEPS = 30
 
 
 def mean_covariance(
@@ -78,11 +71,11 @@ def mean_covariance(
     checked = replace(checked, table=checked.table[seen])
     table, Y, present = checked.table, checked.table.to_numpy(), checked.table.notna().to_numpy()
     weighted, gaps = bool(weights[0] < 1), not present.all()
-    _require_history(pd.Series(weights @ present, table.columns), weighted)
+    require_histories(table, weights, "mean_covariance")
     X = pd.DataFrame({"intercept": np.ones(len(Y))}, index=table.index)
     names, default = ["mu", "cov", *law.names], partial(shrinkage, Y, weights)
     given, prior = choose_priors(priors, names, {"mu": 0}, X, checked, default, weights)
-    guide = _guide(prior, Y, weights) if gaps else prior.update(X.to_numpy(), Y, weights)
+    guide = rough_posterior(prior, Y, weights) if gaps else prior.update(X.to_numpy(), Y, weights)
     linear = LinearPrior(given, prior, guide)
 
     with new_model(name) as model:
@@ -117,33 +110,11 @@ def mean_covariance(
         given.names,
         sampler={"tune": 600} if gaps else linear.sampler(),
         inexact=inexact,
-        method="exact" if table.shape[1] > _MOST_ASSETS_FOR_NUTS else "nuts",
+        method="exact" if table.shape[1] > MOST_ASSETS_FOR_NUTS else "nuts",
         log_evidence=Histories(prior, Y, weights).log_evidence() if has_evidence else None,
         errors=errors,
         weighted=weighted,
     )
-
-
-def _require_history(dates: pd.Series, weighted: bool) -> None:
-    if len(short := dates[dates < _LEAST_DATES]):
-        after, remedy = (" after weighting", "raise half_life") if weighted else ("", "add dates")
-        raise InputError(
-            f"mean_covariance needs at least {_LEAST_DATES} dates with data{after}, and got "
-            f"{short.min():.3g} for {listing(short.index)}; {remedy}, or drop the asset."
-        )
-
-
-def _guide(prior: NormalInverseWishart, Y: np.ndarray, weights: np.ndarray) -> NormalInverseWishart:
-    """Give a rough posterior for data with gaps, by expectation-maximisation."""
-    missing, ones = np.isnan(Y) * 1.0, np.ones((len(Y), 1))
-    mean, precision = np.nanmean(Y, axis=0), np.diag(1 / np.nanvar(Y, axis=0))
-    # Only the geometry of NUTS gains from more steps.
-    for _ in range(_GUIDE_STEPS if Y.shape[1] <= _MOST_ASSETS_FOR_NUTS else 1):
-        filled = mean + Complete.function(precision, np.nan_to_num(Y - mean), missing)[2]
-        guide = prior.update(ones, filled, weights)
-        scale = guide.scale + HiddenCovariance.function(precision, missing, weights)
-        mean, precision = guide.mean[0], np.linalg.inv(scale / guide.df)
-    return replace(guide, scale=(scale + scale.T) / 2)
 
 
 def _histories(fit: Fitted) -> Histories:

@@ -340,3 +340,15 @@ def test_refusals_with_returns():
         bf.models.black_litterman(RETURNS.reset_index(drop=True), market_weights=WEIGHTS)
     with pytest.raises(bf.InputError, match="uncertain covariance"):
         exact(build(1))
+
+
+def test_an_asset_that_starts_late_keeps_every_date_of_the_others():
+    returns = bf.datasets.industries().iloc[-40:, :3].copy()
+    returns.iloc[:15, 0] = np.nan
+    model = bf.models.black_litterman(returns, market_weights=dict.fromkeys(returns, 1))
+    mean, cov = np.array([0.1, 0.08, 0.06]), 12 * returns.cov().to_numpy() + 0.01 * np.eye(3)
+    expected = [
+        stats.multivariate_normal.logpdf(row[seen], mean[seen] / 12, cov[seen][:, seen] / 12)
+        for row, seen in zip(returns.to_numpy(), returns.notna().to_numpy(), strict=True)
+    ]
+    np.testing.assert_allclose(log_density(model, "returns", history_mean=mean, cov=cov), expected)

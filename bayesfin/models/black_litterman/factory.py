@@ -20,7 +20,8 @@ from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
 from bayesfin.models.parts.closed_form import store_posterior, why_inexact
 from bayesfin.models.parts.conjugate import whitener
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
-from bayesfin.models.parts.linear import LinearPrior, observe
+from bayesfin.models.parts.gaps import rough_posterior
+from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.registry import register
 from bayesfin.predictive.checks import number
@@ -187,7 +188,7 @@ def black_litterman(
             )
         if linear is not None:
             date, per_year = dim("date", market.returns.table.index), setting(market.per_year)
-            observed = data("observed_returns", market.returns.table, date, asset)
+            observed = data_with_gaps("observed_returns", market.returns.table, date, asset)
             observe(
                 "returns",
                 observed,
@@ -199,6 +200,7 @@ def black_litterman(
                 shape=law.declare(given),
                 near=linear.guide.mean,
                 weights=data("weights", market.weights, date) if market.weighted else None,
+                gaps=market.has_gaps,
             )
             store_posterior(linear.guide)
         if len(soft.values):
@@ -215,6 +217,8 @@ def black_litterman(
         inexact = (
             "views and a shared mean bear on an uncertain covariance, which has no closed form"
         )
+    if market.has_gaps:
+        inexact = "the histories have gaps"
     return _FAMILY.describe(
         model,
         market.returns,
@@ -230,7 +234,8 @@ def black_litterman(
         years=market.years,
         weighted=market.weighted,
         history_mean=market.mean.tolist(),
-        normal_mean="mu" not in given and not (history_informs_mean and errors != "normal"),
+        normal_mean="mu" not in given
+        and not (history_informs_mean and (errors != "normal" or market.has_gaps)),
     )
 
 
@@ -241,8 +246,7 @@ def _history_prior(market: markets.Market, given: Priors) -> LinearPrior:
     X = pd.DataFrame({"intercept": 1 / root}, index=Y.index)
 
     def default() -> NormalInverseWishart:
-        prior = shrinkage(Y.to_numpy(), market.weights)
-        return replace(prior, mean=prior.mean * root, precision=prior.precision / root**2)
+        return _regressor_times(shrinkage(Y.to_numpy(), market.weights), 1 / root)
 
     if not isinstance(given.joint, Diffuse | Conjugate | None):
         raise InputError(
@@ -251,7 +255,14 @@ def _history_prior(market: markets.Market, given: Priors) -> LinearPrior:
     prior = (
         given.joint.resolve_weighted(X, Y, default, market.weights) if given.joint else default()
     )
+    if market.has_gaps:
+        rough = rough_posterior(_regressor_times(prior, root), Y.to_numpy(), market.weights)
+        return LinearPrior(given, prior, _regressor_times(rough, 1 / root))
     return LinearPrior(given, prior, prior.update(X.to_numpy(), Y.to_numpy(), market.weights))
+
+
+def _regressor_times(law: NormalInverseWishart, factor: float) -> NormalInverseWishart:
+    return replace(law, mean=law.mean / factor, precision=law.precision * factor**2)
 
 
 def _positive(name: str, value: float, given: Priors) -> Tensor:

@@ -10,13 +10,14 @@ import pandas as pd
 from bayesfin import limits
 from bayesfin.data.dates import resolve_periods_per_year
 from bayesfin.data.returns import Convention, Returns, check_returns
-from bayesfin.data.tables import as_table, refuse_cells, require_dates
+from bayesfin.data.tables import as_table
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_count
+from bayesfin.models.parts.gaps import require_histories, rough_posterior
 from bayesfin.predictive import checks
+from bayesfin.priors.defaults import shrinkage
 from bayesfin.priors.forgetting import decaying_weights, half_life_scores
 
-_LEAST_DATES = 3
 _MOST_VOLATILITY = 3
 _LEAST_EIGENVALUE = 1e-10
 
@@ -43,6 +44,11 @@ class Market:
     def weighted(self) -> bool:
         """Whether older dates count for less."""
         return bool((self.weights < 1).any())
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some asset lacks some date."""
+        return bool(self.returns.table.isna().any(axis=None))
 
     @property
     def per_year(self) -> float:
@@ -79,8 +85,7 @@ def from_covariance(cov: Any, periods_per_year: float | None, *, invertible: boo
 def from_history(returns: Any, half_life: Any = None, **reading: Any) -> Market:
     """Check returns, and restate them as decimal simple ones, which views are about."""
     checked = check_returns(returns, **reading)
-    refuse_cells(checked.table.isna(), "returns", "has no value", "drop the date or the asset")
-    require_dates(len(checked.table), _LEAST_DATES, "black_litterman")
+    checked = replace(checked, table=checked.table.dropna(how="all"))
     per_year = checked.convention.per_year("Black-Litterman, which works in annual terms,")
     Y = checked.convention.to_simple(checked.table.to_numpy())
     table = pd.DataFrame(Y, checked.table.index, checked.table.columns)
@@ -88,12 +93,16 @@ def from_history(returns: Any, half_life: Any = None, **reading: Any) -> Market:
     if isinstance(half_life, str) and half_life == "auto":
         half_life = float(half_life_scores(Y).idxmax())
     weights = decaying_weights(len(Y), np.inf if half_life is None else half_life)
-    if (dates := weights.sum()) < _LEAST_DATES:
-        raise InputError(f"half_life leaves the weight of only {dates:.3g} dates; raise it.")
+    require_histories(table, weights, "black_litterman")
+    dates = weights.sum()
+    mean, cov = weights @ Y / dates, np.atleast_2d(np.cov(Y, rowvar=False, aweights=weights))
+    if np.isnan(Y).any():  # there are no sample moments, so a rough posterior's stand in
+        rough = rough_posterior(shrinkage(Y, weights), Y, weights)
+        mean, cov = rough.mean[0], rough.scale / (rough.df - len(rough.scale) - 1)
     return Market(
         replace(checked, table=table, convention=convention),
-        per_year * np.atleast_2d(np.cov(Y, rowvar=False, aweights=weights)),
-        per_year * weights @ Y / dates,
+        per_year * cov,
+        per_year * mean,
         float(dates / per_year),
         weights,
     )

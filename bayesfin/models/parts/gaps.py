@@ -1,0 +1,41 @@
+"""Tables of returns whose assets have histories of their own."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesfin.errors import InputError
+from bayesfin.kernels.gaps import Complete, HiddenCovariance
+from bayesfin.labels import listing
+from bayesfin.priors.conjugate import NormalInverseWishart
+
+MOST_ASSETS_FOR_NUTS = 100
+_LEAST_DATES = 3
+_STEPS = 30
+
+
+def require_histories(table: pd.DataFrame, weights: np.ndarray, model: str) -> None:
+    """Refuse an asset with too few dates of its own."""
+    dates, weighted = pd.Series(weights @ table.notna().to_numpy(), table.columns), weights[0] < 1
+    if len(short := dates[dates < _LEAST_DATES]):
+        after, remedy = (" after weighting", "raise half_life") if weighted else ("", "add dates")
+        raise InputError(
+            f"{model} needs at least {_LEAST_DATES} dates with data{after}, and got "
+            f"{short.min():.3g} for {listing(short.index)}; {remedy}, or drop the asset."
+        )
+
+
+def rough_posterior(
+    prior: NormalInverseWishart, Y: np.ndarray, weights: np.ndarray
+) -> NormalInverseWishart:
+    """Give a rough posterior for data with gaps, by expectation-maximisation."""
+    missing, ones = np.isnan(Y) * 1.0, np.ones((len(Y), 1))
+    mean, precision = np.nanmean(Y, axis=0), np.diag(1 / np.nanvar(Y, axis=0))
+    # Only the geometry of NUTS gains from more steps.
+    for _ in range(_STEPS if Y.shape[1] <= MOST_ASSETS_FOR_NUTS else 1):
+        filled = mean + Complete.function(precision, np.nan_to_num(Y - mean), missing)[2]
+        guide = prior.update(ones, filled, weights)
+        scale = guide.scale + HiddenCovariance.function(precision, missing, weights)
+        mean, precision = guide.mean[0], np.linalg.inv(scale / guide.df)
+    return replace(guide, scale=(scale + scale.T) / 2)
