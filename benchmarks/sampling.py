@@ -208,7 +208,11 @@ if __name__ == "__main__":
     parser.add_argument("jobs", nargs="*", choices=list(JOBS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--no-plain", action="store_true", help="leave out plain pm.sample")
+    parser.add_argument("--switching-on", metavar="CSV", help="percent returns in its last column")
     arguments = parser.parse_args()
+    if arguments.switching_on:
+        returns = pd.read_csv(arguments.switching_on).iloc[:2500, -1]
+        JOBS["switching-2500"] = partial(switching_job, returns)
     SCRATCH.mkdir(exist_ok=True)
     warnings.simplefilter("ignore", bf.ConvergenceWarning)
     for job in arguments.jobs or JOBS:

@@ -17,6 +17,8 @@ from bayesfin.models.parts.series import Series
 
 COEFFICIENTS = ("alpha", "gamma", "beta")
 _OMEGA_SLACK = 5.0
+# Chains must not start where news lowers log h: the filter is chaotic there, and traps them.
+_EGARCH_SPREAD = 0.02
 _STARTS = {"alpha": 0.07, "gamma": 0.04, "beta": 0.85}
 
 
@@ -207,6 +209,7 @@ class Dynamics:
             lower=self._floor(name, values),
             upper=self._ceiling(name, values),
             start=np.float64(_STARTS[name]) / self._count(name),
+            scale=_EGARCH_SPREAD if isinstance(self.form, Log) else None,
             dims=self._dims(name),
             summed=bool(self.lags[name]),
             pool=(pools[name], self.allowed({**values, **pools})),
