@@ -1,5 +1,7 @@
 """Moments of the compounded return, from the moments of a sum of returns given each draw."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesfin.data.returns import Convention
@@ -21,6 +23,10 @@ def horizon_moments(
     have no finite simple mean to average.
     """
     scale, (draws, assets) = convention.scale, simulation.mean.shape
+    if {"mean", "cov"} & set(simulation.missing):  # then zeros stand in, and are never shown
+        mean = np.zeros((draws, assets)) if "mean" in simulation.missing else simulation.mean
+        no_cov = np.broadcast_to(0.0, (draws, assets, assets))
+        simulation = replace(simulation, mean=mean, cov=no_cov, pooled=None, serial_cov=None)
 
     def moments(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         mean, cov = simulation.mean[rows] / scale, simulation.cov[rows] / scale**2

@@ -13,7 +13,7 @@ from bayesfin.errors import InputError, report
 from bayesfin.inference.compounding import horizon_moments
 from bayesfin.inference.updating import coming_regressors, trusted, with_new_data, with_start
 from bayesfin.labels import require_count, seeded
-from bayesfin.models.fitted import Ahead, Fitted
+from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.predictive import Predictive
 
 # Enough for a 99% VaR steady to about 1% for one asset; optimisers over many assets need fewer.
@@ -139,7 +139,15 @@ def predictive_of(
         as_of=max(dates, default=None),
         excess=fit.convention.excess,
         conditional=conditional,
+        missing=_missing_moments(simulation, fit.convention.kind),
     )
+
+
+def _missing_moments(simulation: Simulation, kind: str) -> dict[str, str]:
+    missing = dict(simulation.missing)
+    if kind == "log" and "cov" in missing:  # the simple mean is computed from the log variance
+        missing.setdefault("mean", missing["cov"])
+    return missing
 
 
 def _default_draws(horizon: int, assets: int) -> int:

@@ -118,6 +118,9 @@ class Simulation:
         The moments of that sum over the whole posterior, where they have a closed form.
     serial_cov : array (draw, asset, asset), optional
         The part of `cov` that comes from correlation between different periods, if there is any.
+    missing : mapping
+        Why "mean", "cov", "coskewness" or "expected_shortfall" does not exist. A missing moment's
+        array is not used, but has its shape. See `Predictive`.
     """
 
     paths: np.ndarray
@@ -126,6 +129,7 @@ class Simulation:
     states: Mapping[str, np.ndarray] = field(default_factory=dict)
     pooled: tuple[np.ndarray, np.ndarray] | None = None
     serial_cov: np.ndarray | None = None
+    missing: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The predictive distribution of returns: what a model hands to a decision."""
 
+from collections.abc import Mapping
 from dataclasses import FrozenInstanceError
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -7,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesfin import limits
 from bayesfin.display import PERCENT, Displayed, Summary
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_count, require_names, when
-from bayesfin.predictive import checks, risk
+from bayesfin.predictive import checks, existence, risk
 from bayesfin.predictive.conditional import ConditionalMoments
-from bayesfin.predictive.linalg import normal_draws
+from bayesfin.predictive.linalg import normal_draws, standardised_third_moments
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -44,6 +46,9 @@ class Predictive(Displayed):
         Whether the risk-free rate has been taken off.
     conditional : ConditionalMoments, optional
         The moments given each posterior draw, for intervals on weights.
+    missing : mapping, optional
+        Why "mean", "cov", "coskewness" or "expected_shortfall" does not exist, as in a stable law.
+        Asking for it then raises that reason; what was given for it is ignored.
 
     Examples
     --------
@@ -57,6 +62,7 @@ class Predictive(Displayed):
     as_of: pd.Timestamp | None
     excess: bool
     conditional: ConditionalMoments | None
+    missing: Mapping[str, str]
     _mean: pd.Series
     _cov: pd.DataFrame
     _draws: pd.DataFrame | None
@@ -66,7 +72,7 @@ class Predictive(Displayed):
         self,
         *,
         mean: pd.Series,
-        cov: pd.DataFrame,
+        cov: pd.DataFrame | None,
         draws: pd.DataFrame | None,
         paths: "xr.DataArray | None" = None,
         horizon: int = 1,
@@ -74,6 +80,7 @@ class Predictive(Displayed):
         as_of: pd.Timestamp | None = None,
         excess: bool = False,
         conditional: ConditionalMoments | None = None,
+        missing: Mapping[str, str] | None = None,
     ) -> None:
         require_count(horizon, "horizon")
         if periods_per_year is not None:
@@ -86,16 +93,22 @@ class Predictive(Displayed):
                 f"conditional has {conditional.mean.shape[1]} assets, and mean has {len(assets)}."
             )
         draws = None if draws is None else _own_draws(draws, assets)
+        missing = existence.implied(missing or {})
+        if missing and draws is None:
+            raise InputError("A normal distribution has every moment; give draws= with missing=.")
+        means = np.nan if "mean" in missing else checks.finite_by_name(mean, assets, "mean")
+        matrix = np.nan if "cov" in missing else checks.covariance_by_name(cov, assets)
         vars(self).update(
-            _mean=pd.Series(checks.finite_by_name(mean, assets, "mean"), assets, name="mean"),
-            _cov=pd.DataFrame(checks.covariance_by_name(cov, assets), assets, assets),
+            _mean=pd.Series(means, assets, name="mean"),
+            _cov=pd.DataFrame(matrix, assets, assets),
             _draws=draws,
             _paths=None if paths is None else _own_paths(paths, draws, horizon),
             horizon=int(horizon),
             periods_per_year=periods_per_year,
             as_of=as_of,
             excess=bool(excess),
-            conditional=conditional,
+            conditional=None if "cov" in missing else conditional,
+            missing=missing,
         )
 
     @classmethod
@@ -160,12 +173,25 @@ class Predictive(Displayed):
     @property
     def mean(self) -> pd.Series:
         """The expected return of each asset over the horizon."""
+        self.require("mean")
         return self._mean.copy(deep=False)
 
     @property
     def cov(self) -> pd.DataFrame:
         """The covariance of the returns over the horizon."""
+        self.require("cov")
         return self._cov.copy(deep=False)
+
+    @property
+    def coskewness(self) -> pd.DataFrame:
+        """E[z_i z_j z_k] of the standardised draws, with i by row and the pair (j, k) by column."""
+        self.require("coskewness")
+        assets = self.assets
+        limits.require_memory(
+            2 * len(assets) ** 3, f"The coskewness of {len(assets):,} assets", "use fewer assets"
+        )
+        third = 0.0 if self._draws is None else standardised_third_moments(self._draws.to_numpy())
+        return pd.DataFrame(third, assets, pd.MultiIndex.from_product([assets, assets]))
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -191,6 +217,10 @@ class Predictive(Displayed):
     def horizons_per_year(self) -> float | None:
         """How many horizons a year holds, where the frequency is known."""
         return None if self.periods_per_year is None else self.periods_per_year / self.horizon
+
+    def require(self, quantity: str) -> None:
+        """Refuse "mean", "cov", "coskewness" or "expected_shortfall" where it does not exist."""
+        existence.require(quantity, self.missing)
 
     def require_horizons_per_year(self, what: str) -> float:
         """Give `horizons_per_year`, or refuse `what`, which is stated in annual terms."""
@@ -234,10 +264,27 @@ class Predictive(Displayed):
         >>> round(Predictive.from_moments(0.0, 0.01**2).expected_shortfall(0.975), 5)
         0.02338
         """
+        self.require("expected_shortfall")
         level, held = checks.probability_level(level), checks.holdings(weights, self.assets)
         if self._draws is None:
             return self._normal_loss(held, risk.normal_tail_mean(level))
         return risk.tail_mean(self._draws.to_numpy() @ -held, level)
+
+    def to_skfolio(self) -> Any:
+        """Give the moments and draws as a `skfolio.prior.ReturnDistribution`, in `assets` order.
+
+        Examples
+        --------
+        >>> Predictive.from_moments([0.05], [[0.01]]).to_skfolio().mu  # doctest: +SKIP
+        array([0.05])
+        """
+        from skfolio.prior import ReturnDistribution
+
+        return ReturnDistribution(
+            mu=self.mean.to_numpy(copy=True),
+            covariance=self.cov.to_numpy(copy=True),
+            returns=self.draws.to_numpy(copy=True),
+        )
 
     def replace(self, **changes: Any) -> Self:
         """Give a copy in which some of the constructor's arguments differ.
@@ -291,6 +338,7 @@ class Predictive(Displayed):
         if per_year not in (None, 1):
             table["annual mean"] = table["mean"] * per_year
             table["annual volatility"] = table["volatility"] * per_year**0.5
+        table = table.dropna(axis="columns")
         periods = f"{self.horizon} period{'s' if self.horizon > 1 else ''}"
         return Summary(
             f"Predictive distribution of {'excess' if self.excess else 'total'} returns",
@@ -299,6 +347,9 @@ class Predictive(Displayed):
                 "periods a year": self.periods_per_year or "unknown",
                 "as of": None if self.as_of is None else when(self.as_of),
                 "shape": "normal" if self._draws is None else f"{len(self._draws):,} draws",
+                "does not exist": listing(existence.in_words(self.missing))
+                if self.missing
+                else None,
             },
             table,
             formats={"periods a year": "g", "mean": ".3%", "volatility": ".3%"},

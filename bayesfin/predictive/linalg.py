@@ -20,3 +20,10 @@ def normal_draws(mean: np.ndarray, cov: np.ndarray, pairs: int) -> np.ndarray:
     spread = np.linalg.cholesky(shocks.T @ shocks / len(shocks))
     moves = shocks @ np.linalg.solve(spread.T, factor)
     return mean + np.concatenate([moves, -moves])
+
+
+def standardised_third_moments(draws: np.ndarray) -> np.ndarray:
+    """Give E[z_i z_j z_k] as a matrix of shape (N, N * N). A constant column has z = 0."""
+    sd = draws.std(axis=0)
+    z = (draws - draws.mean(axis=0)) / np.where(np.ptp(draws, axis=0) > 0, sd, np.inf)
+    return np.array([((z.T * column) @ z).ravel() for column in z.T]) / len(z)
