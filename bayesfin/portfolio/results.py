@@ -10,6 +10,7 @@ from bayesfin.display import PERCENT, Displayed, Summary
 from bayesfin.portfolio.mandate import Mandate
 from bayesfin.portfolio.objectives import Objective, volatility
 from bayesfin.predictive import Predictive
+from bayesfin.predictive.attribution import volatility_parts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,8 +67,8 @@ class Portfolio(Displayed):
     @property
     def risk_contributions(self) -> pd.Series:
         """Each asset's share of the risk. They sum to 1; times `volatility`, they sum to that."""
-        parts = self._weights * (self._mandate.moments.cov @ self._weights)
-        shares = parts / (self._sd**2 or 1.0) + 0.0
+        parts = volatility_parts(self._mandate.moments.cov, self._weights)
+        shares = parts / (self._sd or 1.0) + 0.0
         return pd.Series(shares, self.predictive.assets, name="risk contribution")
 
     @property

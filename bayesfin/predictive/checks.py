@@ -35,11 +35,11 @@ def annual_decimal(value: object, what: str, most: float) -> float:
     return rate
 
 
-def probability_level(level: object) -> float:
+def probability_level(level: object, what: str = "level") -> float:
     """Give the level of a risk measure or an interval."""
-    value = number(level, "level")
+    value = number(level, what)
     if not 0.5 <= value < 1:
-        raise InputError(f"level must be at least 0.5 and below 1, like 0.99, not {value:g}.")
+        raise InputError(f"{what} must be at least 0.5 and below 1, like 0.99, not {value:g}.")
     return value
 
 

@@ -13,6 +13,7 @@ from bayesfin.display import PERCENT, Displayed, Summary
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_count, require_names, when
 from bayesfin.predictive import checks, existence, risk
+from bayesfin.predictive.attribution import RiskContributions, attribute
 from bayesfin.predictive.conditional import ConditionalMoments
 from bayesfin.predictive.linalg import normal_draws, standardised_third_moments
 
@@ -269,6 +270,34 @@ class Predictive(Displayed):
         if self._draws is None:
             return self._normal_loss(held, risk.normal_tail_mean(level))
         return risk.tail_mean(self._draws.to_numpy() @ -held, level)
+
+    def risk_contributions(
+        self,
+        weights: object = None,
+        measure: str = "volatility",
+        level: float | None = None,
+        *,
+        interval: float = 0.9,
+    ) -> RiskContributions:
+        """Split a book's risk over the horizon into parts that sum to it.
+
+        Parameters
+        ----------
+        weights : Series or dict, optional
+            As in `value_at_risk`.
+        measure : {"volatility", "expected_shortfall", "value_at_risk"}
+        level : float, optional
+            Of the last two; 0.95 by default.
+        interval : float
+            The probability inside each credible interval.
+
+        Examples
+        --------
+        >>> predictive = Predictive.from_moments([0.0, 0.0], np.diag([0.3, 0.4]) ** 2)
+        >>> predictive.risk_contributions([1, 1]).by_asset.round(2).tolist()
+        [0.18, 0.32]
+        """
+        return attribute(self, weights, measure, level, interval)
 
     def to_skfolio(self) -> Any:
         """Give the moments and draws as a `skfolio.prior.ReturnDistribution`, in `assets` order.

@@ -1,0 +1,204 @@
+"""Where a book's risk comes from: Euler's split of volatility, value at risk and shortfall."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesfin.display import Displayed, Summary
+from bayesfin.errors import InputError
+from bayesfin.labels import require_choice
+from bayesfin.predictive import checks, risk
+
+if TYPE_CHECKING:
+    from bayesfin.predictive.distribution import Predictive
+
+MEASURES = ("volatility", "expected_shortfall", "value_at_risk")
+_DEFAULT_LEVEL = 0.95
+_LEAST_NEIGHBOURS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RiskContributions(Displayed):
+    """A book's risk over the horizon, in the unit of its weights, split into parts that sum to it.
+
+    Attributes
+    ----------
+    measure : str
+    level : float or None
+    interval : float
+        The probability between `lower` and `upper`.
+    total : float
+    assets : DataFrame
+        By asset: `weight`, `contribution` and `share`; `lower` and `upper` where the `Predictive`
+        has posterior draws; and `error`, the standard error from simulation, where there is one.
+    """
+
+    measure: str
+    level: float | None
+    interval: float
+    total: float
+    assets: pd.DataFrame
+
+    @property
+    def by_asset(self) -> pd.Series:
+        """Each holding times the rate at which the risk grows with it."""
+        return self.assets["contribution"]
+
+    @property
+    def title(self) -> str:
+        """The measure, in words."""
+        words = self.measure.replace("_", " ").capitalize()
+        return words if self.level is None else f"{words} at {self.level * 100:g}%"
+
+    @property
+    def in_money(self) -> bool:
+        """Whether the weights are too large to be fractions of wealth."""
+        return bool(self.assets["weight"].abs().sum() > 50)
+
+    def _summary(self) -> Summary:
+        facts = {
+            "total": self.total,
+            "intervals": f"{self.interval * 100:g}%" if "lower" in self.assets else None,
+        }
+        formats = {"share": ".1%", "weight": ",.2f" if self.in_money else ".2%"}
+        amount = ",.2f" if self.in_money else ".3%"
+        return Summary(f"{self.title}, by source", facts, self.assets, formats, amount)
+
+
+def volatility_parts(cov: Any, held: np.ndarray) -> np.ndarray:
+    """Split the standard deviation of a book by asset, for one covariance or a stack of them."""
+    parts = held * (cov @ held)
+    return _over_root(parts, parts.sum(axis=-1, keepdims=True))
+
+
+def attribute(
+    predictive: "Predictive", weights: object, measure: str, level: float | None, interval: float
+) -> RiskContributions:
+    """Do the work of `Predictive.risk_contributions`."""
+    require_choice(measure, MEASURES, "measure")
+    interval = checks.probability_level(interval, "interval")
+    held = checks.holdings(weights, predictive.assets)
+    split: _Split
+    if measure == "volatility":
+        if level is not None:
+            raise InputError(
+                'level= has no effect on volatility; pass measure="expected_shortfall" or '
+                '"value_at_risk" with it.'
+            )
+        split = _Split(predictive, held, interval, deviations=1.0, drift=0.0)
+    else:
+        level = checks.probability_level(_DEFAULT_LEVEL if level is None else level)
+        # The measure itself refuses a level out of reach, and a tail with no mean.
+        total = getattr(predictive, measure)(level, weights)
+        split = _tail_split(predictive, held, interval, measure, level, total)
+    assets = split.by_asset()
+    total = float(assets["contribution"].sum()) if level is None else total
+    assets.insert(0, "weight", held)
+    return RiskContributions(measure, level, interval, total, assets)
+
+
+@dataclass(frozen=True)
+class _Tail:
+    """A tail measure as a weighted sum of some draws' losses, which splits as the losses do.
+
+    `edge` weighs the same draws to give the loss expected at the value at risk. For that measure,
+    `ranks` holds each draw's distance from it, in standard errors of a quantile.
+    """
+
+    rows: np.ndarray
+    weights: np.ndarray
+    edge: np.ndarray
+    ranks: np.ndarray | None = None
+
+    def parts(self, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the contribution of each column of losses in `rows`, and its standard error."""
+        parts, spread = self.weights @ losses, losses - self.edge @ losses
+        if self.ranks is not None:
+            # The regression's own noise, and that of the quantile, which moves along its slope.
+            slope = self.ranks @ spread / (self.ranks @ self.ranks)
+            noise = self.weights**2 @ (spread - np.outer(self.ranks, slope)) ** 2
+            return parts, np.sqrt(noise + slope**2)
+        return parts, np.sqrt(self.weights**2 @ spread**2)
+
+
+@dataclass(frozen=True)
+class _Split:
+    """A measure that is `deviations` times the volatility, less `drift` times the mean.
+
+    That is the measure itself for volatility and for a normal distribution. With a `tail` it only
+    says how the parts move from one posterior draw to another.
+    """
+
+    predictive: "Predictive"
+    held: np.ndarray
+    interval: float
+    deviations: float | None
+    drift: float
+    tail: _Tail | None = None
+
+    def by_asset(self) -> pd.DataFrame:
+        predictive, given = self.predictive, self.predictive.conditional
+        pooled = each = None
+        if self.deviations is not None:
+            pooled = self._of_moments(predictive.mean.to_numpy(), predictive.cov.to_numpy())
+            each = None if given is None else self._of_moments(given.mean, given.cov)
+        losses = self.tail and predictive.draws.to_numpy()[self.tail.rows] * -self.held
+        return self._table(predictive.assets, pooled, each, losses)
+
+    def _of_moments(self, mean: np.ndarray, cov: Any) -> np.ndarray:
+        parts = volatility_parts(cov, self.held)
+        return self.deviations * parts - self.drift * self.held * mean
+
+    def _table(self, names: pd.Index, pooled: Any, each: Any, losses: Any) -> pd.DataFrame:
+        parts, error = (pooled, None) if self.tail is None else self.tail.parts(losses)
+        columns = {"contribution": parts + 0.0, "share": parts / (parts.sum() or 1.0) + 0.0}
+        if each is not None and len(each) > 1:
+            ends = np.quantile(each, [(1 - self.interval) / 2, (1 + self.interval) / 2], axis=0)
+            columns["lower"], columns["upper"] = ends + (parts - pooled)
+        if error is not None:
+            columns["error"] = error
+        return pd.DataFrame(columns, names)
+
+
+def _tail_split(
+    predictive: "Predictive",
+    held: np.ndarray,
+    interval: float,
+    measure: str,
+    level: float,
+    total: float,
+) -> _Split:
+    shortfall = measure == "expected_shortfall"
+    if predictive.is_normal:
+        multiple = risk.normal_tail_mean(level) if shortfall else risk.normal_quantile(level)
+        return _Split(predictive, held, interval, multiple, 1.0)
+    tail = _tail(predictive.draws.to_numpy() @ -held, level, shortfall)
+    deviations = None
+    if predictive.conditional is not None:
+        sd = volatility_parts(predictive.cov.to_numpy(), held).sum()
+        deviations = (total + predictive.mean.to_numpy() @ held) / (sd or 1.0)
+    return _Split(predictive, held, interval, deviations, 1.0, tail)
+
+
+def _tail(losses: np.ndarray, level: float, shortfall: bool) -> _Tail:
+    """Weigh the worst draws.
+
+    The one draw at the value at risk would be all noise, so the parts of that measure come from a
+    straight line through its neighbours, which keeps their sum exact.
+    """
+    size = risk.tail_size(len(losses), level)
+    reach = max(size * 0.75, _LEAST_NEIGHBOURS)
+    rows = np.argsort(-losses, kind="stable")[: int(size + reach) + 1]
+    rank, gap = np.arange(len(rows)), losses[rows] - risk.loss_quantile(losses, level)
+    near = np.abs(rank - size) <= reach
+    centred = np.where(near, gap - gap[near].mean(), 0)
+    edge = near / near.sum() - gap[near].mean() * centred / (centred @ centred or 1.0)
+    if shortfall:
+        return _Tail(rows, np.clip(size - rank, 0, 1) / size, edge)
+    return _Tail(rows, edge, edge, np.where(near, rank - size, 0) / np.sqrt(size * level))
+
+
+def _over_root(parts: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    return np.where(variance > 0, parts, 0) / np.sqrt(np.where(variance > 0, variance, 1))
