@@ -9,7 +9,7 @@ from bayesfin.kernels.op import Kernel, compiled
 
 
 @compiled
-def _hidden_block(precision: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, float]:
+def hidden_block(precision: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, float]:
     """Give the inverse and the log determinant of the block of the missing entries."""
     size = len(hidden)
     inverse, log_det = np.empty((size, size)), 0.0
@@ -32,7 +32,7 @@ def _hidden_block(precision: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray
 
 
 @compiled
-def _run_end(missing: np.ndarray, first: int) -> int:
+def run_end(missing: np.ndarray, first: int) -> int:
     """Find where the rows stop missing the same entries as row `first`."""
     for row in range(first + 1, len(missing)):
         for column in range(missing.shape[1]):
@@ -50,8 +50,8 @@ def _complete(
     pull = filled @ precision
     squares, log_dets, first = np.zeros(len(filled)), np.zeros(len(filled)), 0
     while first < len(filled):
-        end, hidden = _run_end(missing, first), np.flatnonzero(missing[first])
-        inverse, log_det = _hidden_block(precision, hidden)
+        end, hidden = run_end(missing, first), np.flatnonzero(missing[first])
+        inverse, log_det = hidden_block(precision, hidden)
         for row in range(first, end):
             for i in range(len(hidden)):
                 for j in range(len(hidden)):
@@ -69,8 +69,8 @@ def _hidden_covariance(
 ) -> np.ndarray:
     total, first = np.zeros(precision.shape), 0
     while first < len(missing):
-        end, hidden = _run_end(missing, first), np.flatnonzero(missing[first])
-        inverse, weight = _hidden_block(precision, hidden)[0], weights[first:end].sum()
+        end, hidden = run_end(missing, first), np.flatnonzero(missing[first])
+        inverse, weight = hidden_block(precision, hidden)[0], weights[first:end].sum()
         for i in range(len(hidden)):
             for j in range(len(hidden)):
                 total[hidden[i], hidden[j]] += weight * inverse[i, j]
