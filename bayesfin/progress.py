@@ -56,6 +56,15 @@ class Progress:
             bar = f'<progress value="{done}" max="{total}"></progress>'
             self._show_in_cell(f"{bar} {escape(self._stage)}: {done:,} of {total:,}")
 
+    def count(self, done: int, total: int) -> None:
+        """Say how many of a long stage's jobs are done; a log gets a line at each tenth."""
+        self.advance_to(done, total)
+        text = f"{self._stage}: {done:,} of {total:,}"
+        if self._bar:
+            self._bar.update(self._task, description=text)
+        elif self._shown and not self._cell and 10 * done // total > 10 * (done - 1) // total:
+            print(f"{text}...", file=sys.stderr, flush=True)
+
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:

@@ -16,6 +16,7 @@ from bayesfin.data.tables import (
     require_variation,
     trim,
 )
+from bayesfin.data.watching import note_reading
 from bayesfin.errors import InputError, report
 from bayesfin.labels import listing, require_choice, when
 
@@ -153,6 +154,8 @@ def check_returns(
     if unit is not None:
         require_choice(unit, UNITS, "unit")
     table = trim(as_table(data, what), what)
+    stated = {"kind": kind, "unit": unit, "periods_per_year": periods_per_year}
+    note_reading(table, others or {}, risk_free=risk_free, **stated)
     convention = Convention(kind, unit, resolve_periods_per_year(table.index, periods_per_year))
     if surely_returns or risk_free is not None:
         convention.require_returns(table, what)
