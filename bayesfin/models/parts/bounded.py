@@ -168,6 +168,27 @@ class OneSided(Reparameterisation):
         return u + pt.log(Range(*parameters).scale)
 
 
+class RisingMultiples(Reparameterisation):
+    """The distance from the lower bound, over the scale, rises along the vector."""
+
+    unordered = OneSided(from_below=True)
+
+    def to_free(self, x: Tensor, *parameters: Tensor) -> Tensor:
+        logs = self.unordered.to_free(x, *parameters)
+        return pt.concatenate([logs[:1], pt.log(pt.expm1(pt.abs(pt.diff(logs)) + 1e-12))])
+
+    def from_free(self, u: Tensor, *parameters: Tensor) -> Tensor:
+        return self.unordered.from_free(self._logs(u), *parameters)
+
+    def log_jacobian(self, u: Tensor, *parameters: Tensor) -> Tensor:
+        unordered = self.unordered.log_jacobian(self._logs(u), *parameters)
+        return unordered.sum() - pt.softplus(-u[1:]).sum()
+
+    @staticmethod
+    def _logs(u: Tensor) -> Tensor:
+        return pt.cumsum(pt.concatenate([u[:1], pt.softplus(u[1:])]))
+
+
 class _Between(Reparameterisation):
     def to_free(self, x: Tensor, *parameters: Tensor) -> Tensor:
         r = Range(*parameters)

@@ -12,15 +12,9 @@ from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.errors import InputError
 from bayesfin.kernels import switching as kernel
 from bayesfin.labels import require_choice, require_count
-from bayesfin.models.parts.bounded import OneSided, Range, candidates
-from bayesfin.models.parts.building import (
-    Reparameterisation,
-    Tensor,
-    declare,
-    dim,
-    new_model,
-    setting,
-)
+from bayesfin.models.calls import refittable
+from bayesfin.models.parts.bounded import RisingMultiples, candidates
+from bayesfin.models.parts.building import Tensor, declare, dim, new_model, setting
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, StudentT, choose_law
 from bayesfin.models.parts.initial import InitialVariance, declare_initial_variance
 from bayesfin.models.parts.priors import Priors, PriorsArgument
@@ -42,6 +36,7 @@ _SAMPLER = {
 }
 
 
+@refittable
 def switching_garch(
     returns: Any,
     regimes: int = 2,
@@ -174,25 +169,8 @@ def _omega(priors: Priors, series: Series, room: Tensor, regime: str, count: int
         scale=room,
         dims=(regime,),
         pool=(pool, (pt.diff(pool / room) > 0).all(axis=-1) & (pool > 0).all(axis=-1)),
-        transform=_RisingMultiples(),
+        transform=RisingMultiples(),
     )
-
-
-class _RisingMultiples(Reparameterisation):
-    """The value over its scale rises along the vector."""
-
-    unordered = OneSided(from_below=True)
-
-    def to_free(self, x: Tensor, *parameters: Tensor) -> Tensor:
-        logs = pt.log(x / Range(*parameters).scale)
-        return pt.concatenate([logs[:1], pt.log(pt.expm1(pt.abs(pt.diff(logs)) + 1e-12))])
-
-    def from_free(self, u: Tensor, *parameters: Tensor) -> Tensor:
-        steps = pt.concatenate([u[:1], pt.softplus(u[1:])])
-        return Range(*parameters).scale * pt.exp(pt.cumsum(steps))
-
-    def log_jacobian(self, u: Tensor, *parameters: Tensor) -> Tensor:
-        return pt.log(self.from_free(u, *parameters)).sum() - pt.softplus(-u[1:]).sum()
 
 
 def _transition(priors: Priors, dims: tuple[str, str], count: int) -> Tensor:
@@ -261,4 +239,5 @@ _FAMILY = register(
     volatility=forward.volatility,
     regimes=forward.regimes,
     log_likelihood=forward.log_likelihood,
+    one_step=forward.one_step,
 )
