@@ -35,6 +35,7 @@ from .inference.views import view_portfolios as view_portfolios
 from .models.black_litterman.signals import backtested_view as backtested_view
 from .models.black_litterman.signals import momentum_view as momentum_view
 from .models.black_litterman.signals import qualitative_view as qualitative_view
+from .models.calls import refittable as refittable
 from .models.registry import register as register
 from .predictive import Predictive as Predictive
 from .predictive import View as View

@@ -81,7 +81,7 @@ def average(
     ----------
     fits : dict of DataTree
     weights : Series or dict, optional
-        By name, summing to 1; the `weight` column of `arviz.compare`, say. Without them, every
+        By name, summing to 1; the `weight` column of `compare`, say. Without them, every
         model needs a marginal likelihood of the same observations.
     prior : Series or dict, optional
         The models' prior probabilities; equal by default.
@@ -106,7 +106,7 @@ def average(
         raise InputError("average takes a dict from a name to each fit.")
     if weights is not None and prior is not None:
         raise InputError("prior has no effect where weights are given; pass one of them.")
-    fits, names = _with_rival_factors(dict(fits), seeded(random_seed)), pd.Index(list(fits))
+    fits, names = with_rival_factors(dict(fits), seeded(random_seed)), pd.Index(list(fits))
     parts = {key: _part(idata) for key, idata in fits.items()}
     first = parts[names[0]]
     if len(first.assets) > 1:
@@ -140,7 +140,8 @@ def _shares(given: Any, names: pd.Index, what: str) -> pd.Series:
     return pd.Series(shares / shares.sum(), names, name="weight")
 
 
-def _with_rival_factors(fits: dict[Hashable, Any], rng: np.random.Generator) -> dict[Hashable, Any]:
+def with_rival_factors(fits: dict[Hashable, Any], rng: np.random.Generator) -> dict[Hashable, Any]:
+    """Fit each pricing model again with its rivals' traded factors among its assets."""
     pricing = {key: part for key in fits if _is_pricing(part := _part(fits[key]))}
     for key in pricing:
         for other, rival in pricing.items():

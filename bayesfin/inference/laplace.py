@@ -57,7 +57,7 @@ def approximate(
         shown.stage("Resampling")
         white = rng.standard_normal((max(_PROPOSALS_PER_DRAW * total, _LEAST_PROPOSALS), len(mode)))
         log_ratios = np.array([compiled.density(mode + root @ z)[0] + z @ z / 2 for z in white])
-        weights, pareto_k = _smoothed(log_ratios)
+        weights, pareto_k = pareto_smoothed(log_ratios)
         # Systematic resampling repeats the fewest draws.
         chosen = np.searchsorted(np.cumsum(weights), (np.arange(total) + rng.random()) / total)
         points = mode + white[rng.permutation(np.minimum(chosen, len(white) - 1))] @ root.T
@@ -134,7 +134,7 @@ def _mode(compiled: _Compiled, start: np.ndarray) -> tuple[np.ndarray, np.ndarra
     )
 
 
-def _smoothed(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
+def pareto_smoothed(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
     """Give Pareto-smoothed importance weights (Vehtari et al. 2024) and their tail index."""
     from arviz_stats.base import array_stats  # slow to import, and needed only here
 

@@ -13,6 +13,7 @@ from pymc.backends.arviz import find_constants, find_observations
 from bayesfin.data.returns import Convention
 from bayesfin.errors import InputError
 from bayesfin.labels import listing
+from bayesfin.models.calls import recorded_call
 from bayesfin.models.fitted import Fitted
 from bayesfin.models.registry import family_of, full_name, specs_of
 
@@ -87,6 +88,10 @@ def with_model(
     for name, arrays in (("observed_data", find_observations(model)), ("constant_data", constants)):
         if arrays:
             idata[name] = labelled(model, arrays)
+    if call := recorded_call(model):
+        idata["factory_call"] = xr.Dataset(
+            {"json": ("byte", np.frombuffer(call.encode(), "uint8"))}
+        )
     update_spec(idata, parts=specs)
     return idata
 

@@ -8,6 +8,7 @@ from scipy import stats
 
 from bayesfin.data.tables import refuse_cells
 from bayesfin.errors import InputError
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Fitted, Outcomes
 from bayesfin.models.parts.building import data, dim, new_model, setting
 from bayesfin.models.parts.counts import as_column, conjugate_parameters, whole_data, with_sizes
@@ -15,6 +16,7 @@ from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.registry import register
 
 
+@refittable
 def binomial(
     successes: Any, trials: Any, *, priors: PriorsArgument = None, name: str | None = None
 ) -> pm.Model:

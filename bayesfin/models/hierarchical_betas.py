@@ -15,6 +15,7 @@ from bayesfin.data.tables import refuse_cells, require_dates, require_variation
 from bayesfin.errors import InputError
 from bayesfin.kernels.shortcuts import SUM, remember
 from bayesfin.labels import listing
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Ahead, Fitted, Outcomes, Simulation
 from bayesfin.models.parts.building import Tensor, data, declare, dim, new_model, setting
 from bayesfin.models.parts.linear import data_with_gaps
@@ -28,6 +29,7 @@ _LEAST_DATES = 3
 _MOST_COVARIANCE_NUMBERS = 20_000_000
 
 
+@refittable
 def hierarchical_betas(
     returns: Any,
     factors: Any,

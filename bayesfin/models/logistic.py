@@ -13,6 +13,7 @@ from bayesfin.data.returns import check_returns
 from bayesfin.data.tables import refuse_cells, require_dates, require_variation
 from bayesfin.errors import InputError
 from bayesfin.labels import listing
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Fitted, Outcomes
 from bayesfin.models.parts.building import data, dim, new_model
 from bayesfin.models.parts.choosing import is_flat
@@ -27,6 +28,7 @@ _SLOPE_SD = 2.5  # in log odds, for one sd of the regressor
 _LEVEL_SD = 5.0  # of the log odds at the regressors' means
 
 
+@refittable
 def logistic(y: Any, X: Any, *, priors: PriorsArgument = None, name: str | None = None) -> pm.Model:
     """Model y ~ Bernoulli(p), with log(p / (1 - p)) = intercept + X beta.
 

@@ -10,19 +10,25 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesfin.data.returns import ReturnsOptions, check_returns
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import data, dim, new_model
 from bayesfin.models.parts.choosing import LinearPriors, choose_priors
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
-from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
+from bayesfin.models.parts.densities import ByDate, DatedLaw
+from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, choose_law
 from bayesfin.models.parts.gaps import MOST_ASSETS_FOR_NUTS, require_histories, rough_posterior
 from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe, simulate_independent
+from bayesfin.models.parts.skewed import SKEWED, Skewed
 from bayesfin.models.registry import register
 from bayesfin.priors.defaults import shrinkage
 from bayesfin.priors.forgetting import decaying_weights, half_life_scores
 from bayesfin.priors.histories import Histories, are_nested
 
+_LAWS: dict[str, Elliptical | Skewed] = {**ELLIPTICAL, **SKEWED}
 
+
+@refittable
 def mean_covariance(
     returns: Any,
     errors: str = "normal",
@@ -41,12 +47,13 @@ def mean_covariance(
     ----------
     returns : DataFrame, Series or array
         Dates by assets. NaN is unobserved, so each asset counts with all of its own history.
-    errors : {"normal", "t"}
+    errors : {"normal", "t", "skew_normal", "skew_t"}
+        Under each, `mu` is the mean and `cov` the covariance.
     half_life : float or "auto", optional
         The periods over which a date's weight halves. "auto" chooses it by one-step predictive
         likelihood; ``model["half_life"].get_value()`` shows the choice.
     priors : Diffuse, Conjugate, Jorion, Presample, Semiconjugate or dict, optional
-        A dict may set `mu`, `cov` and, with t errors, `nu`.
+        A dict may set `mu`, `cov` and, where the errors have them, `nu` and `skew`.
     name : str, optional
         Build inside the enclosing model, with this prefix.
     **reading
@@ -62,7 +69,7 @@ def mean_covariance(
     >>> [variable.name for variable in model.free_RVs]
     ['cov', 'mu']
     """
-    law = choose_law(errors, ELLIPTICAL)
+    law = choose_law(errors, _LAWS)
     checked = check_returns(returns, **reading)
     if isinstance(half_life, str) and half_life == "auto":
         half_life = float(half_life_scores(checked.table.to_numpy()).idxmax())
@@ -83,19 +90,24 @@ def mean_covariance(
         observed = data_with_gaps("observed_returns", table, date, asset)
         whitener = linear.covariance("cov", (asset, dim("asset_b", table.columns)))
         mu = linear.intercept("mu", whitener, asset)
-        observe(
-            "returns",
-            observed,
-            (date, asset),
-            X=pt.ones((observed.shape[0], 1)),
-            B=mu,
-            whitener=whitener,
-            law=law,
-            shape=law.declare(given),
-            near=guide.mean,
-            weights=data("weights", weights, date) if weighted else None,
-            gaps=gaps,
-        )
+        by_date = data("weights", weights, date) if weighted else None
+        shared: dict[str, Any] = {"whitener": whitener, "weights": by_date, "gaps": gaps}
+        if isinstance(law, Skewed):
+            law.observe(
+                "returns", observed, (date, asset), given, mean=mu[0], cov=model["cov"], **shared
+            )
+        else:
+            observe(
+                "returns",
+                observed,
+                (date, asset),
+                X=pt.ones((observed.shape[0], 1)),
+                B=mu,
+                law=law,
+                shape=law.declare(given),
+                near=guide.mean,
+                **shared,
+            )
         store_posterior(prior, "prior")
         if half_life is not None:
             data("half_life", half_life)
@@ -129,6 +141,8 @@ def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.nda
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
+    if law := SKEWED.get(fit.options["errors"]):
+        return law.simulate(fit, ahead, fit.draws["mu"], fit.draws["cov"])
     simulation = simulate_independent(fit, ahead, fit.draws["mu"][:, None], fit.draws["cov"])
     if not fit.exact:
         return simulation
@@ -136,4 +150,13 @@ def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     return replace(simulation, pooled=(periods * mean, periods * cov + periods**2 * of_mean))
 
 
-_FAMILY = register("mean_covariance", simulate=_simulate, exact=_exact)
+def _dated_law(fit: Fitted) -> DatedLaw:
+    return DatedLaw(fit.returns.to_numpy(), fit.draws["mu"][:, None], fit.draws["cov"])
+
+
+_FAMILY = register(
+    "mean_covariance",
+    simulate=_simulate,
+    exact=_exact,
+    log_likelihood=ByDate(_dated_law).log_likelihood,
+)

@@ -7,6 +7,7 @@ import pymc as pm
 from scipy import stats
 
 from bayesfin.data.tables import refuse_cells
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Fitted, Outcomes
 from bayesfin.models.parts.building import data, dim, new_model, setting
 from bayesfin.models.parts.counts import as_column, conjugate_parameters, whole_data, with_sizes
@@ -16,6 +17,7 @@ from bayesfin.models.registry import register
 _SLACK = 100  # the default prior's mean, in sample rates
 
 
+@refittable
 def poisson(
     counts: Any, exposure: Any = 1, *, priors: PriorsArgument = None, name: str | None = None
 ) -> pm.Model:

@@ -125,6 +125,8 @@ def register(name: str, *, filters: bool = False, **abilities: Callable[..., Any
         Each takes a `Fitted` first. ``simulate(fit, ahead)`` gives a `Simulation` for `forecast`.
         ``volatility(fit, kind, rng)`` and ``log_likelihood(fit, rng)`` give draws by dates; the
         latter is needed where the model's own pointwise density is not one given the past alone.
+        ``joint_log_likelihood(fit, rng)`` adds the other series that the model explains, and
+        ``one_step(fit, rng)`` draws each observed date given the past: draws by dates by assets.
         ``exact(fit, size, rng)`` gets a `Fitted` with no draws, and gives `size` posterior draws of
         each free variable by name, for ``method="exact"``; it may give Deterministics too.
         ``predict(fit, X, rng)`` gives the `Outcomes` at what a user passed to `predict`.

@@ -12,10 +12,12 @@ from bayesfin.data.regressors import check_regressors, new_rows, with_constant
 from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.data.tables import require_dates, require_variation
 from bayesfin.errors import InputError
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Ahead, Fitted, Outcomes, Simulation
 from bayesfin.models.parts.building import data, dim, new_model, setting
 from bayesfin.models.parts.choosing import LinearPriors, choose_priors
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
+from bayesfin.models.parts.densities import ByDate, DatedLaw
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
 from bayesfin.models.parts.groups import Groups, coming_group, group_codes, groups_of_rows
 from bayesfin.models.parts.linear import (
@@ -33,6 +35,7 @@ from bayesfin.priors.empirical import GPrior
 _MOST_RESPONSES_FOR_NUTS = 100
 
 
+@refittable
 def regression(
     y: Any,
     X: Any,
@@ -183,4 +186,19 @@ def _predict(fit: Fitted, X: Any, rng: np.random.Generator, groups: Any = None) 
     return Outcomes(rows.index, means[..., 0], sd**2, means[..., 0] + errors)
 
 
-_FAMILY = register("regression", simulate=_simulate, exact=_exact, predict=_predict)
+def _dated_law(fit: Fitted) -> DatedLaw:
+    Y, means = fit.returns.to_numpy(), expected_responses(fit, fit.tables["X"].to_numpy())
+    if len(fit.assets) > 1:
+        return DatedLaw(Y, means, fit.draws["cov"])
+    group = fit.tables["group_of"].iloc[:, 0].astype(int) if "group_of" in fit.tables else None
+    return DatedLaw(Y, means, np.ones((fit.size, 1, 1)), fit.draws["sigma"][:, group])
+
+
+_FAMILY = register(
+    "regression",
+    simulate=_simulate,
+    exact=_exact,
+    predict=_predict,
+    log_likelihood=ByDate(_dated_law).log_likelihood,
+    one_step=ByDate(_dated_law).one_step,
+)

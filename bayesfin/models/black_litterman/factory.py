@@ -16,6 +16,7 @@ from bayesfin.models.black_litterman import market as markets
 from bayesfin.models.black_litterman import posterior
 from bayesfin.models.black_litterman.mean import declare_mean
 from bayesfin.models.black_litterman.opinions import Opinions
+from bayesfin.models.calls import refittable
 from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
 from bayesfin.models.parts.closed_form import store_posterior, why_inexact
 from bayesfin.models.parts.conjugate import whitener
@@ -34,6 +35,7 @@ _TAU = 0.05
 _RISK_AVERSION = 2.5
 
 
+@refittable
 def black_litterman(
     returns: Any = None,
     *,

@@ -14,6 +14,7 @@ from bayesfin.errors import InputError
 from bayesfin.labels import by_name, listing
 from bayesfin.models.bma.space import Space
 from bayesfin.models.bma.variables import Indicators, g_prior_slopes
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Fitted
 from bayesfin.models.parts.building import data, dim, new_model, setting
 from bayesfin.models.parts.closed_form import why_inexact
@@ -27,6 +28,7 @@ from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.defaults import weak_regression
 
 
+@refittable
 def bma(
     y: Any,
     X: Any,
@@ -144,5 +146,7 @@ _FAMILY = register(
     exact=_exact,
     simulate=REGRESSION.ability("simulate"),
     predict=REGRESSION.ability("predict"),
+    log_likelihood=REGRESSION.ability("log_likelihood"),
+    one_step=REGRESSION.ability("one_step"),
     subsets=Space.of,
 )

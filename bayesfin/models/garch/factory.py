@@ -13,6 +13,7 @@ from bayesfin.data.regressors import check_regressors
 from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.data.tables import refuse_cells, require_distinct, require_variation
 from bayesfin.labels import require_choice, require_count
+from bayesfin.models.calls import refittable
 from bayesfin.models.garch import forward
 from bayesfin.models.garch.recursion import Recursion
 from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
@@ -26,6 +27,7 @@ from bayesfin.models.registry import register
 _SAMPLER = {"adaptation": "low_rank", "tune": 400, "mass_matrix_eigval_cutoff": 1.5}
 
 
+@refittable
 def garch(
     returns: Any,
     variance: str = "garch",
@@ -206,4 +208,5 @@ _FAMILY = register(
     simulate=forward.simulate,
     volatility=forward.volatility,
     log_likelihood=forward.log_likelihood,
+    one_step=forward.one_step,
 )

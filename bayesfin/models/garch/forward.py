@@ -110,6 +110,14 @@ def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
     return np.concatenate([run(block).sds for block in fit.in_blocks(len(fit.returns))])
 
 
+def one_step(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """Give a draw of each observed date's return, given the dates before it."""
+    law, seen = LAWS[fit.options["errors"]], fit.returns.notna().to_numpy()[:, 0]
+    result = run(fit)
+    z = sample(law.random(result.sds.shape, *law.shape_draws(fit.draws, axes=1)), rng)
+    return (fit.returns.to_numpy()[:, 0] - result.residuals + result.sds * z)[:, seen, None]
+
+
 def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
     """Give each observed date's log density."""
     law, seen = LAWS[fit.options["errors"]], fit.returns.notna().to_numpy()[:, 0]

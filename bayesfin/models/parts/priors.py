@@ -38,7 +38,7 @@ class Priors:
         self._given: dict[str, Any] = {}
         if isinstance(given, Mapping):
             require_names(pd.Index(list(given)), pd.Index(self.names), "priors", complete=False)
-            self._given = {key: as_distribution(_from_preliz(key, x)) for key, x in given.items()}
+            self._given = {key: as_distribution(from_preliz(key, x)) for key, x in given.items()}
         elif given is not None and self.joint is None:
             other = ", or a joint prior such as bayesfin.priors.Diffuse()" if joint else ""
             raise InputError(
@@ -103,7 +103,8 @@ class Priors:
         )
 
 
-def _from_preliz(name: str, prior: Any) -> Any:
+def from_preliz(name: str, prior: Any) -> Any:
+    """Turn a PreliZ distribution into PyMC's; anything else passes."""
     if not hasattr(prior, "to_pymc"):
         return prior
     try:

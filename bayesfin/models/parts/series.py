@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 
+from bayesfin.data.returns import Returns
 from bayesfin.data.tables import require_dates
 from bayesfin.errors import report
 from bayesfin.labels import when
@@ -31,6 +32,16 @@ def without_stale_zeros(returns: pd.Series, zeros: pd.Series, most_share: float)
         f"{when(zeros.idxmax())}; they are taken as stale prices and treated as unobserved."
     )
     return returns.mask(zeros)
+
+
+def rare_zeros(checked: Returns) -> list[tuple[int, float]]:
+    """Give the position and value of exact zeros, if they are so few that other models keep them.
+
+    A model that leaves them out passes this to `describe`, and they still get a log-likelihood.
+    """
+    returns, positions = checked.table.iloc[:, 0], np.flatnonzero(checked.zeros)
+    rare = len(positions) <= MOST_ZERO_SHARE * returns.count()
+    return [(position, returns.iloc[position]) for position in positions] if rare else []
 
 
 @dataclass(frozen=True)

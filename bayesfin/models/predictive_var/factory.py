@@ -15,9 +15,11 @@ from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
 from bayesfin.data.tables import require_dates, require_distinct, require_variation
 from bayesfin.errors import InputError
 from bayesfin.labels import require_count, require_unique
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Fitted
 from bayesfin.models.parts.building import data, dim, new_model
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
+from bayesfin.models.parts.densities import ByDate
 from bayesfin.models.parts.errors import ELLIPTICAL
 from bayesfin.models.parts.linear import LinearPrior, observe
 from bayesfin.models.parts.priors import Priors, PriorsArgument
@@ -26,6 +28,7 @@ from bayesfin.models.registry import register
 from bayesfin.priors.minnesota import Minnesota
 
 
+@refittable
 def predictive_var(
     returns: Any,
     predictors: Any = None,
@@ -191,6 +194,9 @@ _FAMILY = register(
     filters=True,
     simulate=forward.simulate,
     exact=_exact,
+    log_likelihood=ByDate(forward.law_of_returns).log_likelihood,
+    joint_log_likelihood=ByDate(forward.law_of_series).log_likelihood,
+    one_step=ByDate(forward.law_of_returns).one_step,
     start=forward.started,
     impulse_responses=forward.responses,
 )

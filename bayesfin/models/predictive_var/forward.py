@@ -12,6 +12,7 @@ import pandas as pd
 from bayesfin.errors import InputError
 from bayesfin.labels import by_name, listing, require_names
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
+from bayesfin.models.parts.densities import DatedLaw
 
 # A start this many standard deviations from the sample mean is taken to be in another unit.
 _FARTHEST_START = 25
@@ -21,6 +22,19 @@ def history(fit: Fitted) -> pd.DataFrame:
     """Give the returns, then the predictors, by date."""
     tables = [fit.tables[key] for key in ("returns", "predictors") if key in fit.tables]
     return pd.concat(tables, axis=1).set_axis(fit.labels["series"], axis=1)
+
+
+def law_of_series(fit: Fitted) -> DatedLaw:
+    """Give the law of each observed date's returns and predictors, given the dates before."""
+    lagged = fit.tables["lagged"].dropna()
+    means = fit.draws["intercept"][:, None] + lagged.to_numpy() @ fit.draws["coef"]
+    return DatedLaw(history(fit).loc[lagged.index].to_numpy(), means, fit.draws["cov"])
+
+
+def law_of_returns(fit: Fitted) -> DatedLaw:
+    """Give the same for the returns alone."""
+    law, r = law_of_series(fit), slice(len(fit.assets))
+    return DatedLaw(law.Y[:, r], law.means[..., r], law.cov[:, r, r])
 
 
 def started(fit: Fitted, start: Any) -> Fitted:

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from bayesfin.data.regressors import with_constant
 from bayesfin.errors import InputError
 from bayesfin.labels import by_name
+from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Fitted
 from bayesfin.models.parts import conjugate
 from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
@@ -44,6 +45,7 @@ class PricingOptions(TypedDict, total=False):
     periods_per_year: float | None
 
 
+@refittable
 def capm(
     returns: Any,
     market: Any,
@@ -81,6 +83,7 @@ def capm(
     return apt(returns, market, risk_free=risk_free, mispricing_sd=mispricing_sd, **options)
 
 
+@refittable
 def apt(
     returns: Any,
     factors: Any,

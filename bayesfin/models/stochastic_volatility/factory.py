@@ -8,10 +8,11 @@ import pytensor.tensor as pt
 
 from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.labels import require_choice
+from bayesfin.models.calls import refittable
 from bayesfin.models.parts.building import Tensor, declare, new_model, setting
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, Normal, by_date, choose_law
 from bayesfin.models.parts.priors import Priors, PriorsArgument, as_distribution
-from bayesfin.models.parts.series import MEANS, Series, without_stale_zeros
+from bayesfin.models.parts.series import MEANS, Series, rare_zeros, without_stale_zeros
 from bayesfin.models.registry import register
 from bayesfin.models.stochastic_volatility import forward, latent
 from bayesfin.models.stochastic_volatility.guide import Guide, rough_fit
@@ -25,6 +26,7 @@ _MOST_STORED_DATES = 6000
 _SAMPLER = {"tune": 300}
 
 
+@refittable
 def stochastic_volatility(
     returns: Any,
     errors: str = "normal",
@@ -107,6 +109,7 @@ def stochastic_volatility(
         unstored=["log_variance", "variance_multiplier"] * (len(y) > _MOST_STORED_DATES),
         errors=errors,
         stale_zeros=True,
+        rare_zeros=rare_zeros(checked),
     )
 
 
@@ -190,4 +193,5 @@ _FAMILY = register(
     volatility=forward.volatility,
     jumps=forward.jumps,
     log_likelihood=forward.log_likelihood,
+    one_step=forward.one_step,
 )

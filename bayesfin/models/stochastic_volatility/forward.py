@@ -78,6 +78,22 @@ def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
     return np.array([result[0][seen] for result in _filtered(fit, lattice.NO_PATH, rng)])
 
 
+def one_step(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """Give a draw of each observed date's return, given the dates before it."""
+    seen = fit.returns.notna().to_numpy()[:, 0]
+    h = np.array([result[1][seen] for result in _filtered(fit, lattice.PREDICTED, rng)])
+    return _returns(fit, np.exp(h / 2) * rng.standard_normal(h.shape), rng)
+
+
+def _returns(fit: Fitted, normal_parts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Add the mean, fat tails and jumps to an array that ends in draws by dates."""
+    law, size = ELLIPTICAL[fit.options["errors"]], normal_parts.shape
+    paths = pt.as_tensor(normal_parts) * law.factor(size, *law.shape_draws(fit.draws, 1))
+    if "jump_probability" in fit.draws:
+        paths += jump(size, *(x[:, None] for x in _laws(fit)[:, lattice.JUMP_PROBABILITY :].T))
+    return (np.reshape(fit.draws.get("mu", 0.0), (-1, 1)) + sample(paths, rng))[..., None]
+
+
 def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
     """Give a draw of each date's standard deviation, jumps included, for each posterior draw."""
     h = np.array([result[1] for result in _filtered(fit, _KINDS[kind], rng)])
@@ -93,8 +109,8 @@ def jumps(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
 
 def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     """Simulate log variances and returns after the last date."""
-    law, rng, steps = ELLIPTICAL[fit.options["errors"]], ahead.rng, np.arange(ahead.horizon)
-    level, phi, sigma, rho, _, *jumping = _laws(fit).T
+    rng, steps = ahead.rng, np.arange(ahead.horizon)
+    level, phi, sigma, rho, *_ = _laws(fit).T
     size = ahead.repeats, fit.size, ahead.horizon
     h, variance = np.empty(size), np.empty(size[1:])
     for i, (*_, points, weights) in enumerate(_filtered(fit, lattice.NO_PATH, rng, recent=True)):
@@ -109,11 +125,7 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
         u = rho * normal[..., step] + np.sqrt(1 - rho**2) * rng.standard_normal(size[:2])
         h[..., step + 1] = level + phi * (h[..., step] - level) + sigma * u
     mu = fit.draws.get("mu", np.zeros(fit.size))[:, None]
-    paths = pt.as_tensor(np.exp(h / 2) * normal) * law.factor(size, *law.shape_draws(fit.draws, 1))
-    if "jump_probability" in fit.draws:
-        paths += jump(size, *(x[:, None] for x in jumping))
+    paths = _returns(fit, np.exp(h / 2) * normal, rng)
     sds = np.sqrt(np.exp(h) + _jump_variance(fit))
     total = variance.sum(axis=1)[:, None, None]
-    return Simulation(
-        (mu + sample(paths, rng))[..., None], ahead.horizon * mu, total, {"volatility": sds}
-    )
+    return Simulation(paths, ahead.horizon * mu, total, {"volatility": sds})

@@ -44,6 +44,19 @@ def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
     return np.array([logp[seen] for logp, _, _ in _filtered(fit)])
 
 
+def one_step(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """Give a draw of each observed date's return, given the dates before it."""
+    law, seen = ELLIPTICAL[fit.options["errors"]], fit.returns.notna().to_numpy()[:, 0]
+    states = np.array([state[1:][seen] for _, state, _ in _filtered(fit)])
+    below = states[..., :-1, kernel.PREDICTED].cumsum(axis=-1)
+    chosen = (below < rng.random((*below.shape[:2], 1))).sum(axis=-1)
+    variances = np.take_along_axis(states[..., kernel.VARIANCE], chosen[..., None], axis=-1)
+    powers = _tables(fit)[..., kernel.POWER]
+    nu = 2 * np.take_along_axis(powers, chosen % powers.shape[1], axis=1) - 1
+    z = sample(law.random(chosen.shape, *(pt.as_tensor(nu) for _ in law.names)), rng)
+    return np.reshape(fit.draws.get("mu", 0.0), (-1, 1, 1)) + np.sqrt(variances) * z[..., None]
+
+
 def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
     """Give each date's standard deviation: the root of the regimes' average variance."""
     return np.sqrt(
