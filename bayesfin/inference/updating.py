@@ -19,7 +19,7 @@ from bayesfin.labels import require_names, when
 from bayesfin.models.fitted import Fitted
 
 # The tables that `exog=` continues.
-_REGRESSOR_TABLES = ("X", "exog", "variance_exog")
+REGRESSOR_TABLES = ("X", "exog", "variance_exog")
 # Those that it continues on the dates of new data only, because the model forecasts them too.
 _FORECAST_TABLES = ("predictors",)
 
@@ -67,9 +67,9 @@ def with_new_data(fit: Fitted, new_data: Any, exog: Any, risk_free: pd.Series | 
         risk_free=risk_free if needs_rates else convention.risk_free,
     )
     _require_same_scale(old, checked.table)
-    returns = checked.table.mask(checked.zeros) if fit.options.get("stale_zeros") else checked.table
+    returns = checked.table.mask(checked.zeros & fit.options.get("stale_zeros", False))
     tables = dict(fit.tables) | {fit.response: pd.concat([old, returns.reindex(new.index)])}
-    for key in {*_REGRESSOR_TABLES, *_FORECAST_TABLES} & set(tables):
+    for key in {*REGRESSOR_TABLES, *_FORECAST_TABLES} & set(tables):
         if exog is None or not isinstance(exog, pd.DataFrame | pd.Series):
             raise InputError("new_data needs exog=, with the regressors on its dates.")
         later = on_dates_of(new, as_table(exog, "exog"), ("new_data", "exog"))
@@ -88,7 +88,7 @@ def coming_regressors(fit: Fitted, exog: Any, horizon: int) -> pd.DataFrame | No
     """Give the rows of `exog` for the periods after the fit's data."""
     if exog is None or set(_FORECAST_TABLES) & set(fit.tables):
         return None
-    known = [fit.tables[key].columns for key in _REGRESSOR_TABLES if key in fit.tables]
+    known = [fit.tables[key].columns for key in REGRESSOR_TABLES if key in fit.tables]
     if not known:
         raise InputError(f"exog has no effect on this {fit.family.name}, which has no regressors.")
     names = pd.Index(np.concatenate(known)).unique()

@@ -1,7 +1,8 @@
 """What all models of one series' volatility share: its dates and gaps, its mean, its likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from pymc.distributions.dist_math import check_parameters
 from bayesfin.data.returns import Returns
 from bayesfin.data.tables import require_dates
 from bayesfin.errors import report
-from bayesfin.labels import when
+from bayesfin.labels import listing, when
 from bayesfin.models.parts.building import Tensor, data, declare, dim, setting
 from bayesfin.models.parts.errors import ErrorLaw, Terms, by_date
 from bayesfin.models.parts.priors import Priors
@@ -23,15 +24,23 @@ LEAST_DATES = 30
 MOST_ZERO_SHARE = 0.05
 
 
-def without_stale_zeros(returns: pd.Series, zeros: pd.Series, most_share: float) -> pd.Series:
-    """Treat exact zeros as unobserved where there are too many, and say so."""
-    if zeros.sum() <= most_share * returns.count():
-        return returns
-    report(
-        f"{zeros.sum()} of {returns.count()} returns are exactly zero, the first on "
-        f"{when(zeros.idxmax())}; they are taken as stale prices and treated as unobserved."
-    )
-    return returns.mask(zeros)
+def without_stale_zeros(
+    checked: Returns, most_share: float = MOST_ZERO_SHARE
+) -> tuple[Returns, list[bool]]:
+    """Treat an asset's exact zeros as unobserved where there are too many, and say so.
+
+    Also gives the `stale_zeros` option, a flag for each asset, by which `new_data` is read alike.
+    """
+    table, zeros = checked.table, checked.zeros
+    stale = (zeros.sum() > most_share * table.count()) | (most_share == 0)
+    if (dropped := zeros & stale).any(axis=None):
+        whose = f" of {listing(table.columns[dropped.any()])}" if table.shape[1] > 1 else ""
+        report(
+            f"{dropped.sum().sum()} of {table.count()[stale].sum()} returns{whose} are exactly "
+            f"zero, the first on {when(dropped.any(axis=1).idxmax())}; they are taken as stale "
+            "prices and treated as unobserved."
+        )
+    return replace(checked, table=table.mask(dropped)), stale.tolist()
 
 
 def rare_zeros(checked: Returns) -> list[tuple[int, float]]:
@@ -45,7 +54,26 @@ def rare_zeros(checked: Returns) -> list[tuple[int, float]]:
 
 
 @dataclass(frozen=True)
-class Series:
+class Sample:
+    """The figures that default priors scale with: numbers, or arrays with one for each asset."""
+
+    sd: Any
+    average: Any
+    count: Any
+
+    def declare_mean(
+        self, priors: Priors, name: str, slack: float = 1.0, dims: Sequence[str] = ()
+    ) -> Tensor:
+        """Add a constant mean, whose prior is `slack` standard deviations of a return wide."""
+        error = self.sd / np.sqrt(self.count)
+        default = pm.Normal.dist(0, setting(slack * np.hypot(self.sd, self.average)))
+        return priors.declare(
+            name, default, start=setting(self.average), scale=setting(error), dims=dims
+        )
+
+
+@dataclass(frozen=True)
+class Series(Sample):
     """Returns in a model. Recursions run over the `calendar`; the likelihood skips its gaps.
 
     `values` covers the calendar, with 0 in a gap, and `present` is 0 there and 1 elsewhere.
@@ -56,9 +84,6 @@ class Series:
     observed: Tensor
     values: Tensor
     present: Tensor
-    sd: float
-    average: float
-    count: int
 
     @classmethod
     def add(cls, returns: pd.Series, model_name: str) -> "Series":
@@ -73,7 +98,7 @@ class Series:
             present = data("present", returns.notna(), calendar)
             values = pt.zeros_like(present)[present.nonzero()].set(observed)
         return cls(
-            date, calendar, observed, values, present, seen.std(ddof=0), seen.mean(), len(seen)
+            seen.std(ddof=0), seen.mean(), len(seen), date, calendar, observed, values, present
         )
 
     @property
@@ -84,12 +109,6 @@ class Series:
     def on_dates(self, path: Tensor) -> Tensor:
         """Keep the observed dates of something that covers the calendar along its last axis."""
         return path[..., self.present.nonzero()[0]] if self.has_gaps else path
-
-    def declare_mean(self, priors: Priors, name: str, slack: float = 1.0) -> Tensor:
-        """Add a constant mean, whose prior is `slack` standard deviations of a return wide."""
-        error = self.sd / np.sqrt(self.count)
-        default = pm.Normal.dist(0, setting(slack * np.hypot(self.sd, self.average)))
-        return priors.declare(name, default, start=setting(self.average), scale=setting(error))
 
     def observe(
         self,

@@ -1,7 +1,7 @@
 """The forms of a GARCH variance, and their coefficients kept inside the stationary region."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pymc as pm
@@ -13,7 +13,7 @@ from bayesfin.models.parts.bounded import candidates, known, support
 from bayesfin.models.parts.building import Tensor, setting
 from bayesfin.models.parts.errors import ErrorLaw
 from bayesfin.models.parts.priors import Priors
-from bayesfin.models.parts.series import Series
+from bayesfin.models.parts.series import Sample
 
 COEFFICIENTS = ("alpha", "gamma", "beta")
 _OMEGA_SLACK = 5.0
@@ -130,7 +130,8 @@ class Dynamics:
     to where the variance stays positive and, if `stationary`, persistence is below 1.
 
     `lags` gives each one's lag dimension: none for a scalar. `batch` is a dimension, such as
-    regimes, along which each entry is its own process.
+    regimes, along which each entry is its own process. `prefix` goes before their names in the
+    model, and chains begin at `starts`.
     """
 
     form: Squared
@@ -139,25 +140,29 @@ class Dynamics:
     lags: Mapping[str, tuple[str, ...]]
     stationary: bool
     batch: tuple[str, ...] = ()
+    prefix: str = ""
+    starts: Mapping[str, float] = field(default_factory=_STARTS.copy)
 
     def declare(self) -> dict[str, Tensor]:
         """Add the coefficients to the model: given values first, so that the rest can make room."""
         values: dict[str, Tensor] = {}
-        for name in sorted(self.lags, key=self.priors.is_sampled):
-            if self.priors.is_sampled(name):
+        for name in sorted(self.lags, key=self._is_sampled):
+            if self._is_sampled(name):
                 values[name] = self._sampled(name, values)
             else:
                 floor = self._floor(name, values) if name != "gamma" or "alpha" in values else None
-                values[name] = self.priors.declare(name, lower=floor, dims=self._dims(name))
+                values[name] = self.priors.declare(
+                    self.prefix + name, lower=floor, dims=self._dims(name)
+                )
                 least = self._least_sums(values)
                 if self.stationary and known(self.form.persistence(self.z, **least), -np.inf) >= 1:
                     raise InputError(
-                        f"The fixed values of {', '.join(values)} put persistence at 1 or more; "
-                        "lower them, or pass stationary=False."
+                        f"The fixed values of {', '.join(self.prefix + x for x in values)} put "
+                        "persistence at 1 or more; lower them, or in garch pass stationary=False."
                     )
         return values
 
-    def declare_omega(self, sums: Mapping[str, Tensor], series: Series) -> Tensor:
+    def declare_omega(self, sums: Mapping[str, Tensor], series: Sample) -> Tensor:
         """Add omega, which is sampled relative to 1 - persistence plus a little slack.
 
         With no slack it would be a long-run level. The data pin that down only while 1 -
@@ -204,11 +209,11 @@ class Dynamics:
             other: candidates(self._prior(other)) for other in self.lags if other not in values
         }
         return self.priors.declare(
-            name,
+            self.prefix + name,
             self._default(name),
             lower=self._floor(name, values),
             upper=self._ceiling(name, values),
-            start=np.float64(_STARTS[name]) / self._count(name),
+            start=np.float64(self.starts[name]) / self._count(name),
             scale=_EGARCH_SPREAD if isinstance(self.form, Log) else None,
             dims=self._dims(name),
             summed=bool(self.lags[name]),
@@ -222,7 +227,7 @@ class Dynamics:
             )
         if name == "gamma":
             return -values["alpha"]
-        if name == "alpha" and "gamma" in values and not self.priors.is_sampled("gamma"):
+        if name == "alpha" and "gamma" in values and not self._is_sampled("gamma"):
             return pt.maximum(0, -values["gamma"])
         return 0.0
 
@@ -245,7 +250,7 @@ class Dynamics:
         """Sum the coefficients so far, with the others at the bottom of their priors."""
         sums = self.sums(values)
         for name in self.lags:
-            if name not in values and self.priors.is_sampled(name):
+            if name not in values and self._is_sampled(name):
                 lowest = known(support(self._prior(name))[0], -np.inf)
                 sums[name] = max(lowest, 0.0) * self._count(name)
         return sums
@@ -258,7 +263,10 @@ class Dynamics:
         return pm.Beta.dist(1.0, 4.0 * self._count(name))
 
     def _prior(self, name: str) -> Tensor:
-        return self.priors.distribution(name, self._default(name), self._dims(name))
+        return self.priors.distribution(self.prefix + name, self._default(name), self._dims(name))
+
+    def _is_sampled(self, name: str) -> bool:
+        return self.priors.is_sampled(self.prefix + name)
 
     def _dims(self, name: str) -> tuple[str, ...]:
         return (*self.batch, *self.lags[name])

@@ -75,7 +75,8 @@ def stochastic_volatility(
     names = [*["mu"] * (mean == "constant"), "level", "phi", "sigma", *["rho"] * bool(leverage)]
     given = Priors(priors, [*names, *law.names, *_JUMP_NAMES * bool(jumps)])
     checked = check_returns(returns, **reading)
-    y = without_stale_zeros(checked.single("stochastic_volatility"), checked.zeros.iloc[:, 0], 0)
+    moving, stale_zeros = without_stale_zeros(checked, most_share=0)
+    y = moving.single("stochastic_volatility")
 
     with new_model(name) as model:
         series = Series.add(y, "stochastic_volatility")
@@ -108,7 +109,7 @@ def stochastic_volatility(
         sampler=_SAMPLER,
         unstored=["log_variance", "variance_multiplier"] * (len(y) > _MOST_STORED_DATES),
         errors=errors,
-        stale_zeros=True,
+        stale_zeros=stale_zeros,
         rare_zeros=rare_zeros(checked),
     )
 
