@@ -10,11 +10,11 @@ import xarray as xr
 from bayesfin import limits
 from bayesfin.data.tables import has_dates
 from bayesfin.errors import InputError, report
-from bayesfin.inference.compounding import horizon_moments
+from bayesfin.inference.compounding import factor_moments, horizon_moments
 from bayesfin.inference.updating import coming_regressors, trusted, with_new_data, with_start
 from bayesfin.labels import require_count, seeded
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
-from bayesfin.predictive import Predictive
+from bayesfin.predictive import FactorCovariance, FactorForm, Predictive
 
 # Enough for a 99% VaR steady to about 1% for one asset; optimisers over many assets need fewer.
 _DRAWS_OF_ONE_ASSET = 100_000
@@ -116,14 +116,24 @@ def predictive_of(
     )
     simulation = simulate(fit, Ahead(horizon, repeats, rng, coming_regressors(fit, exog, horizon)))
     paths = simulation.paths.reshape(-1, horizon, len(assets))
+    kept = np.linspace(0, len(paths) - 1, draws).round().astype(int)
     if len(paths) > draws:
-        paths = paths[np.linspace(0, len(paths) - 1, draws).round().astype(int)]
+        paths = paths[kept]
     with np.errstate(over="ignore", invalid="ignore"):
         paths = _floored(fit.convention.to_simple(paths))
         totals = paths[:, 0] if horizon == 1 else np.prod(1 + paths, axis=1) - 1
         mean, cov, conditional = horizon_moments(simulation, fit.convention, horizon)
     if not (np.isfinite(totals).all() and np.isfinite(cov).all()):
         raise InputError(f"The model explodes within {horizon} periods; use a shorter horizon.")
+    factors = None
+    if (behind := simulation.factors) is not None:
+        given = conditional.mean, conditional.cov
+        if not isinstance(conditional.cov, FactorCovariance):
+            given = factor_moments(simulation, fit.convention, horizon)
+        outcomes = behind.outcomes.reshape(-1, len(behind.names))[kept]
+        factors, cov = FactorForm(
+            behind.names, assets, given[0], behind.mean, given[1], outcomes, kept % fit.size
+        ).with_pooled(cov)
     dates = [table.index[-1] for table in fit.tables.values() if has_dates(table)]
     return Predictive(
         mean=pd.Series(mean, assets),
@@ -139,6 +149,7 @@ def predictive_of(
         as_of=max(dates, default=None),
         excess=fit.convention.excess,
         conditional=conditional,
+        factors=factors,
         missing=_missing_moments(simulation, fit.convention.kind),
     )
 

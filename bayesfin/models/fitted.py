@@ -104,6 +104,18 @@ class Ahead:
 
 
 @dataclass(frozen=True)
+class SimulatedFactors:
+    """The sum of each factor over the horizon: its `mean` by draw, and its value on each path.
+
+    `outcomes` has the axes (repeat, draw, factor).
+    """
+
+    names: pd.Index
+    mean: np.ndarray
+    outcomes: np.ndarray
+
+
+@dataclass(frozen=True)
 class Simulation:
     """Future returns in the input's own unit and kind.
 
@@ -121,15 +133,18 @@ class Simulation:
     missing : mapping
         Why "mean", "cov", "coskewness" or "expected_shortfall" does not exist. A missing moment's
         array is not used, but has its shape. See `Predictive`.
+    factors : SimulatedFactors, optional
+        What a factor model's paths came from. Its `cov` is then a `FactorCovariance`.
     """
 
     paths: np.ndarray
     mean: np.ndarray
-    cov: np.ndarray
+    cov: Any
     states: Mapping[str, np.ndarray] = field(default_factory=dict)
     pooled: tuple[np.ndarray, np.ndarray] | None = None
     serial_cov: np.ndarray | None = None
     missing: Mapping[str, str] = field(default_factory=dict)
+    factors: SimulatedFactors | None = None
 
 
 @dataclass(frozen=True)

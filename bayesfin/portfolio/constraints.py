@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_count
@@ -167,7 +168,8 @@ class TrackingError(Constraint):
         if mandate.benchmark is None:
             raise InputError("TrackingError needs benchmark=, the benchmark's weights.")
         per_year = mandate.predictive.require_horizons_per_year("TrackingError")
-        active = root(mandate.moments.cov * per_year) @ (mandate.weights - mandate.benchmark)
+        factor = sparse.csr_array(root(mandate.moments.cov * per_year))
+        active = factor @ (mandate.weights - mandate.benchmark)
         return Rule.between(repr(self), "tracking error", cp.norm(active), upper=self.limit)
 
 
@@ -187,7 +189,7 @@ class MinReturn(Constraint):
 
     def rule(self, mandate: "Mandate") -> Rule:
         per_year = mandate.predictive.require_horizons_per_year("MinReturn")
-        gain = per_year * mandate.gains(mandate.moments.mean) @ mandate.decisions
+        gain = per_year * mandate.gains(mandate.mean) @ mandate.decisions
         annual = gain + per_year * mandate.cash_return
         return Rule.between(repr(self), "the expected return", annual, lower=self.limit)
 

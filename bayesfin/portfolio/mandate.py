@@ -22,6 +22,7 @@ from bayesfin.portfolio.program import TOLERANCE, InfeasibleError, Program, Rows
 from bayesfin.portfolio.weights import Weights
 from bayesfin.predictive import Predictive, checks
 from bayesfin.predictive.distribution import require_predictive
+from bayesfin.predictive.low_rank import Covariance
 from bayesfin.predictive.rates import horizon_rate, require_rate
 
 
@@ -29,7 +30,7 @@ class Moments(NamedTuple):
     """A mean and a covariance over the horizon."""
 
     mean: np.ndarray
-    cov: np.ndarray
+    cov: Covariance
 
 
 class Terms(TypedDict, total=False):
@@ -85,7 +86,6 @@ class Mandate:
     ) -> None:
         self.predictive = require_predictive(predictive)
         self.assets = assets = predictive.assets
-        self.moments = Moments(predictive.mean.to_numpy(), predictive.cov.to_numpy())
         self.budget = None if budget is None else checks.number(budget, "budget")
         self.lower, self.upper = arguments.parse_bounds(bounds, assets, self.budget)
         self.risk_free = horizon_rate(predictive, risk_free)
@@ -103,6 +103,26 @@ class Mandate:
         caps = [part for part in parts if isinstance(part, MaxHoldings)]
         self.cap = min(caps, key=lambda cap: cap.count, default=None)
         self.rules = [rule_from(part, self) for part in parts if not isinstance(part, MaxHoldings)]
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The predictive mean."""
+        return self.predictive.mean.to_numpy()
+
+    @cached_property
+    def moments(self) -> Moments:
+        """The predictive moments, with the covariance in factor form where it has one."""
+        cov, form = self.predictive.cov.to_numpy(), self.predictive.factors
+        return Moments(self.mean, cov if form is None or form.pooled is None else form.pooled)
+
+    @cached_property
+    def guide(self) -> Moments:
+        """Moments that give a search over the draws its scale and start, and never its answer."""
+        if "cov" not in self.predictive.missing:
+            return self.moments
+        draws = self.predictive.draws.to_numpy()
+        tamed = np.clip(draws, *np.quantile(draws, [0.01, 0.99], axis=0))
+        return Moments(tamed.mean(axis=0), np.atleast_2d(np.cov(tamed, rowvar=False)))
 
     @cached_property
     def weights(self) -> Weights:
@@ -168,7 +188,7 @@ class Mandate:
 
     def minimise(
         self,
-        quadratic: np.ndarray | None,
+        quadratic: Covariance | None,
         linear: np.ndarray | None,
         program: Program | None = None,
         near: np.ndarray | None = None,
@@ -180,7 +200,8 @@ class Mandate:
             near = self.benchmark if self.current is None else self.current
         if self.cap is None:
             return program.minimise(quadratic, linear, near)
-        return holdings.minimise(program, quadratic, linear, self.cap)
+        dense = None if quadratic is None else np.asarray(quadratic)
+        return holdings.minimise(program, dense, linear, self.cap)
 
     def checked(self, solution: np.ndarray) -> np.ndarray:
         """Give a solution's weights without the solver's dust, once they meet every constraint."""

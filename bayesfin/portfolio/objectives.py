@@ -54,7 +54,7 @@ def best_sharpe(mandate: Mandate, moments: Moments) -> np.ndarray:
             "so there is no Sharpe ratio to maximise; use min_variance."
         ) from None
     scaled, scale = solution[: len(moments.mean)], solution[-1]
-    if scaled @ moments.cov @ scaled <= 1e-11 * np.diag(moments.cov).mean() * (scaled @ scaled):
+    if scaled @ moments.cov @ scaled <= 1e-11 * moments.cov.diagonal().mean() * (scaled @ scaled):
         raise InputError(
             "A portfolio with no risk beats the risk-free rate, so the Sharpe ratio is infinite; "
             "drop riskless and duplicate assets, or use a covariance of full rank."
@@ -167,10 +167,10 @@ def frontier_weights(
 
 def risk_shares(mandate: Mandate, moments: Moments, shares: np.ndarray) -> np.ndarray:
     """Give the long-only weights whose contributions to risk are in proportion to `shares`."""
-    sd = np.sqrt(np.diag(moments.cov))
+    sd = np.sqrt(moments.cov.diagonal())
     if (sd > 0).all():
         # Damped Newton steps on y'Cy/2 - b'log(y), which is self-concordant where b >= 1.
-        correlation, b = moments.cov / np.outer(sd, sd), shares / shares.min()
+        correlation, b = np.asarray(moments.cov) / np.outer(sd, sd), shares / shares.min()
         y = np.sqrt(b * b.sum() / max(np.sqrt(b) @ correlation @ np.sqrt(b), 1.0))
         for _ in range(1000):
             gradient = correlation @ y - b / y

@@ -171,6 +171,7 @@ def min_cvar(predictive: Predictive, level: float = 0.95, **terms: Unpack[Terms]
     [0.3333, 0.6667]
     """
     mandate, level = Mandate(predictive, **terms), checks.probability_level(level)
+    predictive.require("expected_shortfall")
     title = f"Minimum expected shortfall at {level * 100:g}%"
     if predictive.is_normal:
         return _optimise(title, mandate, partial(scenarios.least_normal_shortfall, level=level))
@@ -357,15 +358,17 @@ def _explained(mandate: Mandate) -> Iterator[None]:
 def _optimise(
     title: str, mandate: Mandate, objective: Objective, *, from_moments: bool = True
 ) -> Portfolio:
+    moments = mandate.moments if from_moments else mandate.guide
     with _explained(mandate):
-        weights = mandate.checked(objective(mandate, mandate.moments))
+        weights = mandate.checked(objective(mandate, moments))
     return Portfolio(title, mandate, weights, objective if from_moments else None)
 
 
 def _prescribe(title: str, name: str, mandate: Mandate, objective: Objective) -> Portfolio:
     """Make a portfolio whose weights leave no freedom to meet constraints."""
     mandate.refuse_cost(name)
-    weights = objective(mandate, mandate.moments)
+    # Equal weights use no moment, so they exist where the moments do not.
+    weights = objective(mandate, mandate.guide if name == "equal_weights" else mandate.moments)
     if broken := mandate.broken_by(weights):
         raise InputError(
             f"{name} has only one answer, and it breaks {broken}; "

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from bayesfin.errors import InputError
 from bayesfin.portfolio import pivoting
+from bayesfin.predictive.low_rank import Covariance, FactorCovariance
 
 _CONES = {
     "zero": clarabel.ZeroConeT,
@@ -163,19 +164,22 @@ class Program:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Rescale an objective to unit size, since solvers' tolerances are absolute."""
         quadratic = np.zeros((0, 0)) if quadratic is None else quadratic
+        scale, slope = self._scale(np.diag(quadratic)[: self.assets], linear)
+        return quadratic / scale, slope / scale
+
+    def _scale(self, variances: np.ndarray, linear: np.ndarray | None) -> tuple[float, np.ndarray]:
+        """Give the size of an objective, and its slope in every variable."""
         slope = np.zeros(self.size)
         if linear is not None:
             slope[: len(linear)] = linear
         # The harmonic mean follows the safest assets, as the variance of an optimum does.
-        variances = np.diag(quadratic)[: self.assets]
         variances = variances[variances > 1e-8 * variances.max(initial=0)]
         typical = 1 / np.mean(1 / variances) if len(variances) else 0.0
-        scale = max(typical, np.abs(slope).max()) or 1.0
-        return quadratic / scale, slope / scale
+        return max(typical, np.abs(slope).max()) or 1.0, slope
 
     def minimise(
         self,
-        quadratic: np.ndarray | None,
+        quadratic: Covariance | None,
         linear: np.ndarray | None,
         near: np.ndarray | None = None,
     ) -> np.ndarray:
@@ -185,6 +189,8 @@ class Program:
         So start from a few (those held by `near`), and add any whose dual price says that it would
         help. When none would, the solution is that of the whole problem.
         """
+        if isinstance(quadratic, FactorCovariance):
+            return self._minimise_by_factors(quadratic, linear)
         quadratic, linear = self.unit_objective(quadratic, linear)
         if self.assets > 2 * _BATCH and (x := self._pivoted(quadratic, linear)) is not None:
             return x
@@ -215,7 +221,10 @@ class Program:
     def minimise_over(
         self, free: np.ndarray, quadratic: np.ndarray, linear: np.ndarray
     ) -> np.ndarray:
-        """Minimise a `unit_objective` with the variables that are not `free` held at zero."""
+        """Minimise a `unit_objective` with the variables that are not `free` held at zero.
+
+        A vector for `quadratic` is its diagonal.
+        """
         status, x, _ = self._solve(free, quadratic, linear)
         # An iterate that has run away shows what the solver could not always prove.
         runaway = status not in _INFEASIBLE and np.abs(x[: self.assets]).max() > _RUNAWAY
@@ -232,6 +241,18 @@ class Program:
             f"The solver found no accurate answer ({status}). Loosen constraints that leave "
             "almost no room, and drop assets that are nearly copies of others."
         )
+
+    def _minimise_by_factors(self, cov: FactorCovariance, linear: np.ndarray | None) -> np.ndarray:
+        """Make the exposures variables, so that the objective is diagonal and the work linear."""
+        scale, slope = self._scale(cov.diagonal(), linear)
+        common, size = cov.common / np.sqrt(scale), self.size
+        count = common.shape[1]
+        links = np.hstack([common.T, np.zeros((count, size - self.assets)), -np.eye(count)])
+        program = self.extended(np.full(count, -np.inf))
+        program = program.subject_to(Rows.dense("zero", links, np.zeros(count)))
+        diagonal = np.r_[cov.specific / scale, np.zeros(size - self.assets), np.ones(count)]
+        everything, slope = np.ones(program.size, dtype=bool), np.r_[slope / scale, np.zeros(count)]
+        return program.minimise_over(everything, diagonal, slope)[:size]
 
     def _pivoted(self, quadratic: np.ndarray, linear: np.ndarray) -> np.ndarray | None:
         kinds = {kind for block in self.blocks for kind, size in block.cones if size}
@@ -250,10 +271,9 @@ class Program:
         place, count, kept = np.cumsum(free) - 1, int(free.sum()), free[rows.column]
         entries = rows.row[kept], place[rows.column[kept]], rows.value[kept]
         curved = free[: len(quadratic)]
-        triangle = np.triu(quadratic[curved][:, curved])
-        row, column = np.nonzero(triangle)
+        diagonal = quadratic.ndim == 1
         problem = (
-            _by_column(row, column, triangle[row, column], (count, count)),
+            _by_column(*_upper_entries(quadratic, curved), (count, count)),
             linear[free],
             _by_column(*entries, (len(rows.bound), count)),
             rows.bound,
@@ -261,7 +281,8 @@ class Program:
         )
         for attempt in _ATTEMPTS:
             settings = clarabel.DefaultSettings()
-            settings.direct_solve_method = "faer" if free[: self.assets].sum() > 80 else "qdldl"
+            dense = free[: self.assets].sum() > 80 and not diagonal
+            settings.direct_solve_method = "faer" if dense else "qdldl"
             for name, value in (_SETTINGS | attempt).items():
                 setattr(settings, name, value)
             solution = clarabel.DefaultSolver(*problem, settings).solve()
@@ -276,8 +297,20 @@ class Program:
         prices = np.bincount(rows.column, rows.value * np.array(solution.z)[rows.row], self.size)
         if status in _SOLVED:
             prices = prices + linear
-            prices[: len(quadratic)] += quadratic @ x[: len(quadratic)]
+            leading = x[: len(quadratic)]
+            prices[: len(quadratic)] += quadratic * leading if diagonal else quadratic @ leading
         return status, x, prices
+
+
+def _upper_entries(
+    quadratic: np.ndarray, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if quadratic.ndim == 1:
+        each = np.arange(kept.sum())
+        return each, each, quadratic[kept]
+    triangle = np.triu(quadratic[kept][:, kept])
+    row, column = np.nonzero(triangle)
+    return row, column, triangle[row, column]
 
 
 def _by_column(

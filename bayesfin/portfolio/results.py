@@ -92,7 +92,7 @@ class Portfolio(Displayed):
 
     @property
     def _mean(self) -> float:
-        return float(self._mandate.net_return(self._weights, self._mandate.moments.mean))
+        return float(self._mandate.net_return(self._weights, self._mandate.mean))
 
     @property
     def _sd(self) -> float:
@@ -100,6 +100,10 @@ class Portfolio(Displayed):
 
     def _figures(self) -> dict[str, float | None]:
         label = "expected excess return" if self.predictive.excess else "expected return"
+        if "cov" in self.predictive.missing:
+            per_year = self.predictive.horizons_per_year
+            mean = None if "mean" in self.predictive.missing else self._mean * (per_year or 1)
+            return {f"{label} {'a year' if per_year else 'per horizon'}": mean}
         if self.predictive.horizons_per_year is None:
             return {f"{label} per horizon": self._mean, "volatility per horizon": self._sd}
         return {
@@ -111,7 +115,9 @@ class Portfolio(Displayed):
 
     def _summary(self) -> Summary:
         trading = {"cash": self.cash or None, "turnover": self.turnover, "cost": self.cost or None}
-        table = pd.concat([self.weights, self.risk_contributions], axis=1)
+        table = self.weights.to_frame()
+        if "cov" not in self.predictive.missing:
+            table = pd.concat([table, self.risk_contributions], axis=1)
         if not (held := self._weights != 0).all() and len(table) > 20:
             table = table[held]
         return Summary(

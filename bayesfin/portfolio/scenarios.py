@@ -135,4 +135,4 @@ def most_expected_utility(mandate: Mandate, moments: Moments, utility: Utility) 
 
 
 def _typical_sd(moments: Moments) -> float:
-    return float(np.sqrt(np.diag(moments.cov).mean())) or 1.0
+    return float(np.sqrt(moments.cov.diagonal().mean())) or 1.0

@@ -1,6 +1,6 @@
 """Where a book's risk comes from: Euler's split of volatility, value at risk and shortfall."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from bayesfin.display import Displayed, Summary
 from bayesfin.errors import InputError
 from bayesfin.labels import require_choice
 from bayesfin.predictive import checks, risk
+from bayesfin.predictive.factors import NEEDS_FACTORS, OTHER_SOURCES, FactorForm
+from bayesfin.predictive.low_rank import Covariance
 
 if TYPE_CHECKING:
     from bayesfin.predictive.distribution import Predictive
@@ -33,6 +35,9 @@ class RiskContributions(Displayed):
     assets : DataFrame
         By asset: `weight`, `contribution` and `share`; `lower` and `upper` where the `Predictive`
         has posterior draws; and `error`, the standard error from simulation, where there is one.
+    factors : DataFrame or None
+        The same by factor, with the book's `exposure`, where the `Predictive` has factors. Two more
+        rows hold "specific" risk and the "mean" return, which for volatility is the doubt about it.
     """
 
     measure: str
@@ -40,11 +45,19 @@ class RiskContributions(Displayed):
     interval: float
     total: float
     assets: pd.DataFrame
+    factors: pd.DataFrame | None = None
 
     @property
     def by_asset(self) -> pd.Series:
         """Each holding times the rate at which the risk grows with it."""
         return self.assets["contribution"]
+
+    @property
+    def by_factor(self) -> pd.Series:
+        """Each exposure times the rate at which the risk grows with it, then the other sources."""
+        if self.factors is None:
+            raise InputError(f"Risk by factor {NEEDS_FACTORS}")
+        return self.factors["contribution"]
 
     @property
     def title(self) -> str:
@@ -64,10 +77,24 @@ class RiskContributions(Displayed):
         }
         formats = {"share": ".1%", "weight": ",.2f" if self.in_money else ".2%"}
         amount = ",.2f" if self.in_money else ".3%"
-        return Summary(f"{self.title}, by source", facts, self.assets, formats, amount)
+        return Summary(f"{self.title}, by asset", facts, self.assets, formats, amount)
+
+    def _summaries(self) -> list[Summary]:
+        first = self._summary()
+        if self.factors is None:
+            return [first]
+        exposures = self.factors["exposure"].map("{:z,.4g}".format, na_action="ignore").fillna("")
+        table = self.factors.assign(exposure=exposures)
+        return [first, replace(first, title=f"{self.title}, by factor", facts={}, table=table)]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(summary.text() for summary in self._summaries())
+
+    def _repr_html_(self) -> str:
+        return "".join(summary.html() for summary in self._summaries())
 
 
-def volatility_parts(cov: Any, held: np.ndarray) -> np.ndarray:
+def volatility_parts(cov: Covariance, held: np.ndarray) -> np.ndarray:
     """Split the standard deviation of a book by asset, for one covariance or a stack of them."""
     parts = held * (cov @ held)
     return _over_root(parts, parts.sum(axis=-1, keepdims=True))
@@ -96,7 +123,8 @@ def attribute(
     assets = split.by_asset()
     total = float(assets["contribution"].sum()) if level is None else total
     assets.insert(0, "weight", held)
-    return RiskContributions(measure, level, interval, total, assets)
+    factors = None if predictive.factors is None else split.by_factor(predictive.factors)
+    return RiskContributions(measure, level, interval, total, assets, factors)
 
 
 @dataclass(frozen=True)
@@ -134,7 +162,7 @@ class _Split:
     predictive: "Predictive"
     held: np.ndarray
     interval: float
-    deviations: float | None
+    deviations: Any
     drift: float
     tail: _Tail | None = None
 
@@ -146,6 +174,29 @@ class _Split:
             each = None if given is None else self._of_moments(given.mean, given.cov)
         losses = self.tail and predictive.draws.to_numpy()[self.tail.rows] * -self.held
         return self._table(predictive.assets, pooled, each, losses)
+
+    def by_factor(self, form: FactorForm) -> pd.DataFrame:
+        held, given = self.held, form.given
+        exposures, mean = held @ given.loadings, form.asset_means @ held
+        shared = exposures * (given.factor_cov @ exposures[..., None])[..., 0]
+        variances = np.column_stack([shared, given.specific @ held**2, np.zeros(len(mean))])
+        each = self.deviations * _over_root(variances, variances.sum(axis=1, keepdims=True))
+        each[:, -1] -= self.drift * mean
+        # Specific risk is whatever is left, so that the parts sum to the predictive's own total.
+        variance, parts = held @ self.predictive.cov.to_numpy() @ held, variances.mean(axis=0)
+        parts[-1] = mean.var()
+        parts[-2] += variance - parts.sum()
+        pooled = self.deviations * _over_root(parts, variance)
+        pooled[-1] -= self.drift * (self.predictive.mean.to_numpy() @ held)
+        losses = None
+        if self.tail is not None and form.origins is not None and form.outcomes is not None:
+            rows, origins = self.tail.rows, form.origins[self.tail.rows]
+            moves = exposures[origins] * (form.outcomes[rows] - form.factor_means[origins])
+            rest = self.predictive.draws.to_numpy()[rows] @ held - moves.sum(axis=1) - mean[origins]
+            losses = -np.column_stack([moves, rest, mean[origins]])
+        table = self._table(pd.Index([*form.names, *OTHER_SOURCES]), pooled, each, losses)
+        table.insert(0, "exposure", [*exposures.mean(axis=0), np.nan, np.nan])
+        return table
 
     def _of_moments(self, mean: np.ndarray, cov: Any) -> np.ndarray:
         parts = volatility_parts(cov, self.held)
@@ -176,7 +227,7 @@ def _tail_split(
         return _Split(predictive, held, interval, multiple, 1.0)
     tail = _tail(predictive.draws.to_numpy() @ -held, level, shortfall)
     deviations = None
-    if predictive.conditional is not None:
+    if predictive.conditional is not None or predictive.factors is not None:
         sd = volatility_parts(predictive.cov.to_numpy(), held).sum()
         deviations = (total + predictive.mean.to_numpy() @ held) / (sd or 1.0)
     return _Split(predictive, held, interval, deviations, 1.0, tail)

@@ -15,6 +15,7 @@ from bayesfin.labels import listing, require_count, require_names, when
 from bayesfin.predictive import checks, existence, risk
 from bayesfin.predictive.attribution import RiskContributions, attribute
 from bayesfin.predictive.conditional import ConditionalMoments
+from bayesfin.predictive.factors import NEEDS_FACTORS, FactorForm
 from bayesfin.predictive.linalg import normal_draws, standardised_third_moments
 
 if TYPE_CHECKING:
@@ -47,9 +48,12 @@ class Predictive(Displayed):
         Whether the risk-free rate has been taken off.
     conditional : ConditionalMoments, optional
         The moments given each posterior draw, for intervals on weights.
+    factors : FactorForm, optional
+        The factors behind the returns, for attribution, scenarios and quick optimisation.
     missing : mapping, optional
         Why "mean", "cov", "coskewness" or "expected_shortfall" does not exist, as in a stable law.
         Asking for it then raises that reason; what was given for it is ignored.
+        "short_shortfall" refuses only the expected shortfall of holdings with a short position.
 
     Examples
     --------
@@ -63,6 +67,7 @@ class Predictive(Displayed):
     as_of: pd.Timestamp | None
     excess: bool
     conditional: ConditionalMoments | None
+    factors: FactorForm | None
     missing: Mapping[str, str]
     _mean: pd.Series
     _cov: pd.DataFrame
@@ -81,6 +86,7 @@ class Predictive(Displayed):
         as_of: pd.Timestamp | None = None,
         excess: bool = False,
         conditional: ConditionalMoments | None = None,
+        factors: FactorForm | None = None,
         missing: Mapping[str, str] | None = None,
     ) -> None:
         require_count(horizon, "horizon")
@@ -93,6 +99,8 @@ class Predictive(Displayed):
             raise InputError(
                 f"conditional has {conditional.mean.shape[1]} assets, and mean has {len(assets)}."
             )
+        if factors is not None and not factors.assets.equals(assets):
+            raise InputError("factors must have the assets of mean, in the same order.")
         draws = None if draws is None else _own_draws(draws, assets)
         missing = existence.implied(missing or {})
         if missing and draws is None:
@@ -109,6 +117,7 @@ class Predictive(Displayed):
             as_of=as_of,
             excess=bool(excess),
             conditional=None if "cov" in missing else conditional,
+            factors=None if "cov" in missing else factors,
             missing=missing,
         )
 
@@ -136,6 +145,42 @@ class Predictive(Displayed):
         made = cls(mean=mean, cov=cov, draws=None, periods_per_year=periods_per_year, excess=excess)
         made._require_decimals()
         return made
+
+    @classmethod
+    def from_factors(
+        cls,
+        mean: Any,
+        loadings: Any,
+        factor_cov: Any,
+        specific_sd: Any,
+        periods_per_year: float | None = 1,
+        *,
+        excess: bool = False,
+    ) -> Self:
+        """Make a normal distribution with the covariance B F B' + diag(specific_sd^2).
+
+        Parameters
+        ----------
+        mean, specific_sd : Series, dict or array
+            Of decimal simple returns over one period.
+        loadings : DataFrame
+            B, assets by factors.
+        factor_cov : DataFrame
+            F. The factors have mean zero, so a shock is a surprise.
+        periods_per_year, excess
+            As in `from_moments`.
+
+        Examples
+        --------
+        >>> predictive = Predictive.from_factors([0.05, 0.07], [[0.5], [1.5]], 0.2**2, 0.1)
+        >>> predictive.cov.round(2).to_numpy().tolist()
+        [[0.02, 0.03], [0.03, 0.1]]
+        """
+        assets = _names(mean)
+        means = pd.Series(checks.finite_by_name(mean, assets, "mean"), assets)
+        form = FactorForm.known(means, loadings, factor_cov, specific_sd)
+        cov = pd.DataFrame(np.asarray(form.pooled), assets, assets)
+        return cls.from_moments(means, cov, periods_per_year, excess=excess).replace(factors=form)
 
     @classmethod
     def from_draws(
@@ -267,6 +312,8 @@ class Predictive(Displayed):
         """
         self.require("expected_shortfall")
         level, held = checks.probability_level(level), checks.holdings(weights, self.assets)
+        if (held < 0).any():
+            self.require("short_shortfall")
         if self._draws is None:
             return self._normal_loss(held, risk.normal_tail_mean(level))
         return risk.tail_mean(self._draws.to_numpy() @ -held, level)
@@ -299,6 +346,38 @@ class Predictive(Displayed):
         """
         return attribute(self, weights, measure, level, interval)
 
+    def given(self, shocks: Any, *, others: str = "follow") -> Self:
+        """Give the distribution in a scenario where some factors take set values.
+
+        Parameters
+        ----------
+        shocks : dict or Series
+            Each factor's whole move over the horizon, in its own unit.
+        others : {"follow", "unchanged"}
+            Whether the other factors move as their covariance with these implies, or keep their
+            own distribution.
+
+        Examples
+        --------
+        >>> loadings = pd.DataFrame({"market": [0.5, 1.5]})
+        >>> predictive = Predictive.from_factors([0.05, 0.07], loadings, 0.2**2, 0.1)
+        >>> predictive.given({"market": -0.3}).mean.round(2).tolist()
+        [-0.1, -0.38]
+        """
+        if self.factors is None:
+            raise InputError(f"A scenario {NEEDS_FACTORS}")
+        assets, draws = self.assets, None if self._draws is None else self._draws.to_numpy()
+        form, cov, draws = self.factors.shocked(shocks, others, draws)
+        each = self.conditional and ConditionalMoments(form.asset_means, form.given)
+        return self.replace(
+            mean=pd.Series(form.asset_means.mean(axis=0), assets),
+            cov=pd.DataFrame(cov, assets, assets),
+            draws=None if draws is None else pd.DataFrame(draws, columns=assets),
+            paths=None,
+            conditional=each,
+            factors=form,
+        )
+
     def to_skfolio(self) -> Any:
         """Give the moments and draws as a `skfolio.prior.ReturnDistribution`, in `assets` order.
 
@@ -323,6 +402,8 @@ class Predictive(Displayed):
         >>> Predictive.from_moments(0.01, 0.05**2).replace(periods_per_year=12).periods_per_year
         12.0
         """
+        if {"mean", "cov", "draws"} & set(changes):  # the factors describe the old ones
+            changes.setdefault("factors", None)
         return type(self)(**self._arguments() | changes)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -376,6 +457,7 @@ class Predictive(Displayed):
                 "periods a year": self.periods_per_year or "unknown",
                 "as of": None if self.as_of is None else when(self.as_of),
                 "shape": "normal" if self._draws is None else f"{len(self._draws):,} draws",
+                "factors": self.factors and listing(self.factors.names),
                 "does not exist": listing(existence.in_words(self.missing))
                 if self.missing
                 else None,

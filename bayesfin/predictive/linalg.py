@@ -2,9 +2,16 @@
 
 import numpy as np
 
+from bayesfin.predictive.low_rank import Covariance, FactorCovariance
 
-def root(cov: np.ndarray) -> np.ndarray:
-    """Give R with R'R = `cov`: the Cholesky factor, or one with as many rows as the rank."""
+
+def root(cov: Covariance) -> np.ndarray:
+    """Give R with R'R = `cov`: the Cholesky factor, or one with as many rows as the rank.
+
+    That of a factor form has more rows, but is nearly all zeros, which solvers skip.
+    """
+    if isinstance(cov, FactorCovariance):
+        return np.vstack([cov.common.T, np.diag(np.sqrt(cov.specific))])
     try:
         return np.linalg.cholesky(cov).T
     except np.linalg.LinAlgError:
