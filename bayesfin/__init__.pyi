@@ -11,6 +11,7 @@ from .errors import ConvergenceError as ConvergenceError
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
+from .evaluation.comparing import compare as compare
 from .evaluation.horizons import allocation_by_horizon as allocation_by_horizon
 from .inference.averaging import average as average
 from .inference.convergence import verdict as verdict

@@ -1,8 +1,14 @@
 from .classical import fama_macbeth as fama_macbeth
 from .classical import grs as grs
 from .classical import least_squares as least_squares
+from .comparing import log_scores as log_scores
 from .efficiency import certainty_equivalent_gain as certainty_equivalent_gain
 from .efficiency import inefficiency as inefficiency
+from .observations import on_common_dates as on_common_dates
+from .predictive_checks import predictive_check as predictive_check
 from .pricing import performance as performance
 from .pricing import pricing_odds as pricing_odds
 from .pricing import weights_by_belief as weights_by_belief
+from .sensitivity import prior_sensitivity as prior_sensitivity
+from .sensitivity import with_log_prior as with_log_prior
+from .transforms import pit as pit

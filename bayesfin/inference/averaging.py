@@ -14,7 +14,7 @@ from bayesfin.errors import InputError
 from bayesfin.inference.evidence import log_evidence
 from bayesfin.inference.fitting import fit
 from bayesfin.inference.forecasting import forecast
-from bayesfin.inference.updating import trusted
+from bayesfin.inference.updating import REGRESSOR_TABLES, trusted
 from bayesfin.labels import by_name, listing, require_names, seeded
 from bayesfin.models.fitted import Fitted
 from bayesfin.predictive import ConditionalMoments, Predictive
@@ -197,7 +197,7 @@ def _shared_out(exog: Any, fits: Mapping[Hashable, xr.DataTree]) -> dict[Hashabl
     used = {}
     for key, idata in fits.items():
         tables = _part(idata).tables
-        used[key] = [x for t in ("X", "exog", "variance_exog") if t in tables for x in tables[t]]
+        used[key] = [x for t in REGRESSOR_TABLES if t in tables for x in tables[t]]
     known = pd.Index([name for names in used.values() for name in names]).unique()
     if known.empty:
         raise InputError("exog has no effect, as none of these models has regressors.")
