@@ -55,9 +55,9 @@ def _looks_like(column: np.ndarray, per_year: float | None, *, stated: bool) -> 
     values = column[~np.isnan(column)]
     if not len(values):
         return None
-    level = np.median(values)
     steady_gain = min(_MOST_STEADY_GAIN, _MOST_STEADY_ANNUAL_GAIN / (per_year or 1))
-    if len(values) >= 8 and np.mean(values > 0) > 0.98 and level > steady_gain:
+    only_gains = len(values) >= 8 and np.count_nonzero(values > 0) > 0.98 * len(values)
+    if only_gains and (level := np.median(values)) > steady_gain:
         wanders = np.mean(np.diff(values) ** 2) < 0.6 * np.var(values)
         if wanders:
             return "prices"
@@ -68,10 +68,11 @@ def _looks_like(column: np.ndarray, per_year: float | None, *, stated: bool) -> 
     moves = np.abs(values[values != 0])  # stale prices would hide the size of the real moves
     most = min(_MOST_SD, _MOST_ANNUAL_SD / per_year**0.5) if per_year else None
     most = most or _MOST_SD_AT_UNKNOWN_FREQUENCY
-    sd = np.quantile(moves, _LARGE_MOVE, method="lower") / _LARGE_MOVE_IN_SDS if len(moves) else 0
-    if not stated and sd > most * _slack(len(values)):
-        return "percent"
-    return None
+    if stated or not len(moves):
+        return None
+    rank = int(_LARGE_MOVE * (len(moves) - 1))
+    sd = np.partition(moves, rank)[rank] / _LARGE_MOVE_IN_SDS
+    return "percent" if sd > most * _slack(len(values)) else None
 
 
 def _slack(count: int) -> float:

@@ -25,9 +25,12 @@ from numba import types
 from nutpie.compile_pymc import address_as_void_pointer
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile import get_mode
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
 from bayesfin.inference.program import Graph
+from bayesfin.kernels import products
 from bayesfin.kernels.graphs import fingerprint
 from bayesfin.kernels.op import compiled, source_version
 
@@ -180,8 +183,10 @@ def _jit(graph: Graph, *, with_gradient: bool) -> Callable[..., Any]:
         logp = rewrite_pregrad(outputs[0])
         outputs = [logp, *pt.grad(logp, graph.parameters, disconnected_inputs="ignore")]
     inputs = graph.parameters + graph.inputs
-    function = compile_graph(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
-    return function.vm.jit_fn
+    mode = get_mode("NUMBA").including(products.PLAIN_PRODUCTS)
+    function = compile_graph(inputs, outputs, mode=mode, on_unused_input="ignore")
+    # The function's own `jit_fn` wraps this, and Numba optimises everything again at each level.
+    return numba_funcify_and_cache_key(function.maker.fgraph)[0]
 
 
 def _cache_key(digest: str, source: str) -> str:
@@ -190,7 +195,8 @@ def _cache_key(digest: str, source: str) -> str:
 
 @cache
 def _versions() -> tuple[Any, ...]:
-    return source_version(__name__), *map(version, ("bayesfin", "pymc", "pytensor", "nutpie"))
+    ours = map(source_version, (__name__, products.__name__))
+    return *ours, *map(version, ("bayesfin", "pymc", "pytensor", "nutpie"))
 
 
 @compiled

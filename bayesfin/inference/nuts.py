@@ -15,6 +15,7 @@ from bayesfin import limits
 from bayesfin.errors import InputError
 from bayesfin.inference.native import load_native
 from bayesfin.inference.program import reduce_model
+from bayesfin.kernels.graphs import untraced
 from bayesfin.progress import Progress
 
 _POLL_SECONDS = 0.1
@@ -25,7 +26,8 @@ class Sampler:
     """A model compiled for NUTS, which stores the variables `stored`."""
 
     def __init__(self, model: pm.Model, stored: Sequence[Variable], total_draws: int) -> None:
-        program = reduce_model(model, stored)
+        with untraced():
+            program = reduce_model(model, stored)
         self.shapes = program.shapes
         self.sizes = [int(np.prod(shape)) for shape in program.shapes.values()]
         self.start = np.concatenate([value.ravel() for value in program.start])

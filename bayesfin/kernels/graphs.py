@@ -16,6 +16,11 @@ from pytensor.graph.traversal import toposort
 from bayesfin.kernels.op import Kernel, source_version
 
 
+def untraced() -> Any:
+    """Build graphs without noting each node's call stack, which takes a third of the time."""
+    return pytensor.config.change_flags(traceback__limit=0)
+
+
 def evaluate(outputs: Sequence[Any]) -> list[np.ndarray]:
     """Run a graph once in NumPy, which is far quicker than compiling it."""
     function = pytensor.function([], list(outputs), mode=Mode("py", None), accept_inplace=True)

@@ -1,4 +1,4 @@
-"""Triangular factors of a covariance: building one from free numbers, and a quadratic form."""
+"""Triangular factors of a covariance: building one, inverting one, and a quadratic form."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -56,6 +56,35 @@ class BartlettFactor(Kernel):
 
 
 bartlett_factor = BartlettFactor()
+
+
+@compiled
+def _invert(lower: np.ndarray) -> np.ndarray:
+    inverse = np.zeros(lower.shape)
+    for row in range(len(lower)):
+        inverse[row, row] = 1.0
+        for earlier in range(row):
+            entry = lower[row, earlier]
+            for column in range(earlier + 1):
+                inverse[row, column] -= entry * inverse[earlier, column]
+        for column in range(row + 1):
+            inverse[row, column] /= lower[row, row]
+    return inverse
+
+
+class LowerInverse(Kernel):
+    """The inverse of a lower triangle. What lies above the diagonal is not read."""
+
+    function = _invert
+
+    def shapes(self, *shapes: Sequence[Any]) -> list[Sequence[Any]]:
+        return [shapes[0]]
+
+    def gradient(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        return [-pt.tril(outputs[0].T @ cotangents[0] @ outputs[0].T)]
+
+
+lower_inverse = LowerInverse()
 
 
 def quadratic_trace(factor: Any, symmetric: Any) -> pt.TensorVariable:

@@ -8,10 +8,11 @@ from pytensor.gradient import verify_grad
 
 from bayesfin.kernels import switching, variance
 from bayesfin.kernels.gaussian_path import gaussian_path
+from bayesfin.kernels.graphs import evaluate
 from bayesfin.kernels.markov import stationary_distribution
 from bayesfin.kernels.recurrence import linear_recurrence
 from bayesfin.kernels.sum_log import sum_log
-from bayesfin.kernels.triangular import bartlett_factor
+from bayesfin.kernels.triangular import bartlett_factor, lower_inverse
 
 DATES = 9
 PRESENT = np.array([1.0, 1, 1, 1, 0, 1, 1, 0, 1])
@@ -38,6 +39,14 @@ def test_sum_log(rng):
 
 def test_bartlett_factor(rng):
     check(lambda free: bartlett_factor(free, np.arange(3.0), np.full(3, 0.3)), rng.normal(size=6))
+
+
+def test_lower_inverse(rng):
+    matrix = rng.normal(size=(4, 4)) + 3 * np.eye(4)
+    np.testing.assert_allclose(
+        evaluate([lower_inverse(matrix)])[0] @ np.tril(matrix), np.eye(4), atol=1e-12
+    )
+    check(lower_inverse, matrix)
 
 
 def test_stationary_distribution(rng):

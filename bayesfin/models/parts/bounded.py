@@ -122,6 +122,7 @@ def bounded(
         start=begin,
         transform=transform,
         dims=dims,
+        shown=3,
     )
 
 

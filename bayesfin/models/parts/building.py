@@ -1,6 +1,7 @@
 """Opening a model, and putting labels, data and custom variables into it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,22 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesfin.errors import InputError
+from bayesfin.kernels.graphs import untraced
+from bayesfin.kernels.variables import custom_variable
 
 type Tensor = Any  # a PyTensor variable, or a number or array that stands for one
 
 _SETTINGS = "settings"
 
 
-def new_model(name: str | None) -> pm.Model:
+@contextmanager
+def new_model(name: str | None) -> Iterator[pm.Model]:
     """Open a model that stands alone or, given a name, is part of the enclosing one."""
+    with untraced(), _empty_model(name) as model:
+        yield model
+
+
+def _empty_model(name: str | None) -> pm.Model:
     if name is None:
         return pm.Model(model=None)
     if not isinstance(name, str) or not name or "/" in name or name.strip(":") != name:
@@ -75,33 +84,17 @@ def declare(
     transform: Transform | None = None,
     dims: Sequence[str] = (),
     observed: Tensor | None = None,
+    shown: int | None = None,
 ) -> Tensor:
     """Add a variable with its own law, printed as `label`.
 
     `logp` takes the value and the parameters. `draw` builds a random graph from the parameters, and
-    `start` gives the point where chains begin.
+    `start` gives the point where chains begin. A printed model has the first `shown` parameters.
     """
-    parameters = [pt.as_tensor(parameter) for parameter in parameters]
-
-    def cores(tag: str, rank: int) -> str:
-        return f"({','.join(f'{tag}_{axis}' for axis in range(rank))})"
-
-    signature = ",".join(cores(f"p{i}", p.ndim) for i, p in enumerate(parameters))
-    variable = pm.CustomDist.dist(
-        *parameters,
-        dist=lambda *inputs: draw(*inputs[:-1]),
-        logp=logp,
-        support_point=start and (lambda rv, size, *inputs: _typed(start(*inputs), rv)),
-        signature=f"{signature}->{cores('out', len(dims))}",
-        class_name=label,
-    )
+    variable = custom_variable(label, parameters, len(dims), logp, draw, start, shown)
     return pm.modelcontext(None).register_rv(
         variable, name, observed=observed, dims=tuple(dims) or None, default_transform=transform
     )
-
-
-def _typed(value: Tensor, like: Tensor) -> Tensor:
-    return like.type.filter_variable(pt.as_tensor(value).astype(like.dtype), allow_convert=True)
 
 
 class Reparameterisation(Transform):

@@ -14,7 +14,8 @@ import pytensor.tensor as pt
 from scipy import linalg
 
 from bayesfin.kernels.shortcuts import recall, remember
-from bayesfin.kernels.triangular import bartlett_factor, quadratic_trace
+from bayesfin.kernels.triangular import bartlett_factor, lower_inverse, quadratic_trace
+from bayesfin.kernels.variables import Recipe
 from bayesfin.models.parts.building import Reparameterisation, Tensor, declare, setting
 from bayesfin.priors.conjugate import NormalInverseWishart
 
@@ -23,7 +24,7 @@ _WHITENER = "whitener"
 
 def whitener(cov: Tensor) -> Tensor:
     """Give the lower triangular W with W cov W' = I."""
-    return recall(cov, _WHITENER, _inverse(pt.linalg.cholesky(cov)))
+    return recall(cov, _WHITENER, lower_inverse(pt.linalg.cholesky(cov)))
 
 
 def log_det(triangular: Tensor) -> Tensor:
@@ -45,17 +46,8 @@ def covariance(
     def logp(value: Tensor, df: Tensor, scale: Tensor, *_: Tensor) -> Tensor:
         return _inverse_wishart_logp(whitener(value), df, scale, proper)
 
-    def draw(df: Tensor, scale: Tensor, *_: Tensor) -> Tensor:
-        if not proper:
-            return pm.Flat.dist(size=scale.shape)
-        size = scale.shape[0]
-        diagonal = pt.sqrt(pm.Gamma.dist(_bartlett_df(df, size) / 2, 0.5))
-        factor = pt.tril(pm.Normal.dist(size=(size, size)), -1) + pt.diag(diagonal)
-        root = pt.linalg.cholesky(scale) @ _inverse(factor)
-        return root @ root.T
-
     def start(df: Tensor, scale: Tensor, guide_df: Tensor, guide_whitener: Tensor) -> Tensor:
-        root = _inverse(guide_whitener)
+        root = lower_inverse(guide_whitener)
         return root @ root.T / guide_df
 
     guide_whitener = linalg.inv(linalg.cholesky(guide.scale, lower=True))
@@ -64,11 +56,22 @@ def covariance(
         "InverseWishart",
         [setting(x) for x in (prior.df, prior.scale, guide.df, np.tril(guide_whitener))],
         logp=logp,
-        draw=draw,
+        draw=Recipe(_draw_covariance, (proper,)),
         start=start,
         transform=_Bartlett(),
         dims=dims,
+        shown=2,
     )
+
+
+def _draw_covariance(proper: bool, df: Tensor, scale: Tensor, *_: Tensor) -> Tensor:
+    if not proper:
+        return pm.Flat.dist(size=scale.shape)
+    size = scale.shape[0]
+    diagonal = pt.sqrt(pm.Gamma.dist(_bartlett_df(df, size) / 2, 0.5))
+    factor = pt.tril(pm.Normal.dist(size=(size, size)), -1) + pt.diag(diagonal)
+    root = pt.linalg.cholesky(scale) @ lower_inverse(factor)
+    return root @ root.T
 
 
 def standard_deviation(
@@ -135,12 +138,6 @@ def coefficients(
         normaliser = columns * log_det(root) + rows * log_det(whitener)
         return normaliser - (pt.sum(white**2) + mean.size * np.log(2 * np.pi)) / 2
 
-    def draw(mean: Tensor, root: Tensor, whitener: Tensor, *_: Tensor) -> Tensor:
-        if not proper:
-            return pm.Flat.dist(size=shape.variable(mean).shape)
-        white = pt.linalg.solve_triangular(root, pm.Normal.dist(size=mean.shape), lower=False)
-        return shape.variable(mean + colour(white, whitener))
-
     root = linalg.cholesky(prior.precision) if proper else prior.precision
     spread = linalg.inv(linalg.cholesky(guide.precision))
     return declare(
@@ -148,11 +145,21 @@ def coefficients(
         "MatrixNormal" if proper else "Flat",
         [prior.mean, setting(root), whitener, guide.mean, setting(spread)],
         logp=logp,
-        draw=draw,
+        draw=Recipe(_draw_rows, (proper, shape)),
         start=lambda mean, root, whitener, centre, spread: shape.variable(centre),
         transform=_Whitened(shape),
         dims=dims,
+        shown=3,
     )
+
+
+def _draw_rows(
+    proper: bool, shape: "_Shape", mean: Tensor, root: Tensor, whitener: Tensor, *_: Tensor
+) -> Tensor:
+    if not proper:
+        return pm.Flat.dist(size=shape.variable(mean).shape)
+    white = pt.linalg.solve_triangular(root, pm.Normal.dist(size=mean.shape), lower=False)
+    return shape.variable(mean + colour(white, whitener))
 
 
 @dataclass(frozen=True)
@@ -191,7 +198,7 @@ class _Bartlett(Reparameterisation):
 
     def to_free(self, cov: Tensor, *parameters: Tensor) -> Tensor:
         guide = parameters[3]
-        factor = _inverse(pt.linalg.cholesky(cov)) @ _inverse(guide)
+        factor = lower_inverse(pt.linalg.cholesky(cov)) @ lower_inverse(guide)
         centre, spread = self._log_diagonal(*parameters)
         diagonal = (pt.log(pt.diagonal(factor)) - centre) / spread
         return pt.concatenate([diagonal, factor[pt.tril_indices(guide.shape[0], -1)]])
@@ -199,7 +206,7 @@ class _Bartlett(Reparameterisation):
     def from_free(self, free: Tensor, *parameters: Tensor) -> Tensor:
         guide = parameters[3]
         whitener = bartlett_factor(free, *self._log_diagonal(*parameters)) @ guide
-        root = _inverse(whitener)
+        root = lower_inverse(whitener)
         return remember(root @ root.T, _WHITENER, whitener)
 
     def log_jacobian(self, free: Tensor, *parameters: Tensor) -> Tensor:
@@ -221,10 +228,6 @@ class _Bartlett(Reparameterisation):
 
 def _bartlett_df(df: Tensor, size: Tensor) -> Tensor:
     return df - size + pt.arange(1, size + 1)
-
-
-def _inverse(lower: Tensor) -> Tensor:
-    return pt.linalg.solve_triangular(lower, pt.eye(lower.shape[0]), lower=True)
 
 
 def _inverse_wishart_logp(whitener: Tensor, df: Tensor, scale: Tensor, proper: bool) -> Tensor:
