@@ -6,6 +6,7 @@ import warnings
 import typer
 
 from bayesfin.cli.allocate import allocate
+from bayesfin.cli.backtest import backtest
 from bayesfin.cli.risk import risk
 from bayesfin.errors import ConvergenceError, InputError
 
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(allocate)
 app.command()(risk)
+app.command()(backtest)
 
 
 def main(arguments: list[str] | None = None) -> None:

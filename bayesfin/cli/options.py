@@ -33,3 +33,34 @@ Encoding = Annotated[str | None, Option(help="The code page, such as cp1250.")]
 Seed = Annotated[int | None, Option(help="Makes the result repeatable.")]
 Format = Annotated[Literal["table", "csv", "json"], Option("--format", help="Of standard output.")]
 Plot = Annotated[Path | None, Option(metavar="PNG", help="Also draw the result to this file.")]
+
+Factors = Annotated[
+    list[str] | None,
+    Option(
+        "--factor", help="For capm and apt: a column of excess returns (or prices). Repeatable."
+    ),
+]
+MispricingSd = Annotated[
+    float | None, Option(help="For capm and apt: the annual prior sd of alpha. Default: 0.02.")
+]
+Mandate = Annotated[Path | None, Option(metavar="TOML", help="Views, market weights and limits.")]
+_Objectives = Literal[
+    "max_sharpe",
+    "min_variance",
+    "max_utility",
+    "target_return",
+    "target_risk",
+    "min_cvar",
+    "risk_parity",
+]
+Objective = Annotated[
+    _Objectives | None,
+    Option(help="Default: max_sharpe if the risk-free rate is known, else max_utility."),
+]
+RiskAversion = Annotated[float | None, Option(help="For max_utility. Default: 3.")]
+Target = Annotated[
+    float | None, Option(help="For target_return and target_risk: an annual decimal.")
+]
+Method = Annotated[
+    Literal["exact", "nuts"] | None, Option(help="Default: exact where the model allows.")
+]

@@ -18,6 +18,9 @@ _OPTIONS = {
     r"\bperiods_per_year=?": "--periods-per-year ",
     r"\brisk_free\b=?": "--risk-free ",
     r"convert them with bayesfin.to_returns \(--prices on the command line\)": "pass --prices",
+    r"\b(window|horizon|cost)=": r"--\1 ",
+    r"\brefit_every=": "--every ",
+    r" `failures` has every cause\.": "",
     r" Pass force=True to use it anyway\.": "",
 }
 
@@ -31,13 +34,13 @@ def in_command_terms(message: str) -> str:
 
 def show(summary: Summary, output_format: str) -> None:
     """Print a result. CSV and JSON hold decimals in full."""
-    assert summary.table is not None
-    if output_format == "table":
+    if output_format == "table" or summary.table is None:
         print(summary.text(whole=True))
     elif output_format == "csv":
         print(summary.table.rename(index=_as_text).to_csv(lineterminator="\n"), end="")
     else:
-        rows = summary.table.reset_index().rename(columns=_key).to_dict("records")
+        table = summary.table.reset_index().rename(columns=_key)
+        rows = table.astype(object).where(table.notna(), None).to_dict("records")  # JSON has no NaN
         facts = {_key(name): value for name, value in summary.facts.items()}
         print(json.dumps({"title": summary.title, **facts, "rows": rows}, indent=2))
 

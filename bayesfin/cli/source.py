@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,11 @@ from bayesfin.data.reading import read_table
 from bayesfin.data.returns import check_returns, to_returns
 from bayesfin.errors import InputError, report
 from bayesfin.labels import listing, require_names
+
+_FILE_OPTIONS = (
+    *("prices", "unit", "kind", "risk_free", "periods_per_year"),
+    *("section", "dayfirst", "decimal", "encoding"),
+)
 
 
 @dataclass(frozen=True)
@@ -43,29 +49,38 @@ def load(
 ) -> Source:
     """Read the files, or take `bundled` where there are none."""
     if files:
-        table = read_table(files if len(files) > 1 else files[0], **dialect)
-        rates = table.columns.intersection([risk_free])
-        source = (
-            _from_prices(table, rates, unit, kind) if prices else _from_returns(table, unit, kind)
+        source = _as_read(
+            read_table(files if len(files) > 1 else files[0], **dialect), prices, unit, kind
         )
     else:
         given = dialect | {"prices": prices or None, "unit": unit, "kind": kind == "log" or None}
         if useless := [f"--{name}" for name, value in given.items() if value is not None]:
             raise InputError(f"{', '.join(useless)} describes a FILE, and none was given.")
         source = bundled
-    reading = source.reading | {"periods_per_year": periods_per_year}
-    if risk_free in source.table.columns:
-        column, source = source.take([str(risk_free)], "--risk-free")
-        reading["risk_free"] = column.iloc[:, 0]
-    elif risk_free is not None and not (files and len(rates)):
+    table, reading = source.table, source.reading | {"periods_per_year": periods_per_year}
+    if risk_free in table.columns:  # it holds returns, even in a file of prices
+        table, reading["risk_free"] = table.drop(columns=risk_free), table[risk_free].dropna()
+    elif risk_free is not None:
         try:
             reading["risk_free"] = float(risk_free)
         except ValueError:
             raise InputError(
                 f"--risk-free {risk_free!r} is neither an annual decimal rate, such as 0.04, nor "
-                f"one of the columns {listing(source.table.columns)}."
+                f"one of the columns {listing(table.columns)}."
             ) from None
-    return Source(source.table, reading)
+    if prices:
+        closes, note = closing_prices(table.dropna(how="all"))
+        if note:
+            report(note)
+        # Returns made here are decimals, however large.
+        table, reading["unit"] = to_returns(closes, kind), "decimal"
+    return Source(table, reading)
+
+
+def load_given(given: SimpleNamespace, bundled: Source) -> Source:
+    """Call `load` with those of a command's options that describe its files."""
+    options = {name: getattr(given, name) for name in _FILE_OPTIONS}
+    return load([Path(file) for file in given.files or []], bundled, **options)
 
 
 def excess(total: pd.DataFrame, reading: dict[str, Any]) -> pd.DataFrame:
@@ -73,20 +88,9 @@ def excess(total: pd.DataFrame, reading: dict[str, Any]) -> pd.DataFrame:
     return check_returns(total, "--factor", **reading).table
 
 
-def _from_prices(table: pd.DataFrame, rates: pd.Index, unit: str | None, kind: str) -> Source:
-    if unit:
+def _as_read(table: pd.DataFrame, prices: bool, unit: str | None, kind: str) -> Source:
+    if prices and unit:
         raise InputError("--unit describes returns, and has no effect with --prices.")
-    closes, note = closing_prices(table.drop(columns=rates).dropna(how="all"))
-    if note:
-        report(note)
-    # Returns made here are decimals, however large.
-    reading: dict[str, Any] = {"kind": kind, "unit": "decimal"}
-    if len(rates):  # they are returns already, never prices
-        reading["risk_free"] = _from_returns(table, None, kind).table[rates[0]].dropna()
-    return Source(to_returns(closes, kind), reading)
-
-
-def _from_returns(table: pd.DataFrame, unit: str | None, kind: str) -> Source:
     signed = table.attrs.get("percent", [])
     if signed and unit == "decimal":
         raise InputError(f"{listing(signed)} has percent signs, which contradicts --unit decimal.")

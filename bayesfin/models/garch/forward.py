@@ -1,5 +1,6 @@
 """Filtering and simulating a fitted GARCH."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -130,3 +131,19 @@ def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
         ]
 
     return np.concatenate([of(block) for block in fit.in_blocks(len(fit.returns))])
+
+
+def onwards(
+    fit: Fitted, rows: np.ndarray, repeats: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """For each of these rows, give returns by repeat and draw, given the rows before it."""
+    law, result = LAWS[fit.options["errors"]], run(fit)
+    z = sample(law.random((repeats, fit.size, 1), *law.shape_draws(fit.draws, axes=1)), rng)[..., 0]
+    ar, ma = result.weights[..., kernel.DEVIATION], result.weights[..., kernel.RESIDUAL]
+    expected, lags = np.zeros((fit.size, rows[-1] + 1 + ar.shape[1])), ar.shape[1]
+    for row in range(rows[-1] if ar.any() or ma.any() else 0):
+        e = result.residuals[:, [row]]
+        expected[:, row + 1 : row + 1 + lags] += ar * (expected[:, [row]] + e) + ma * e
+    constant = fit.draws.get("mu", fit.draws.get("intercept", 0.0))
+    z = z + fit.draws.get("risk_premium", 0.0)
+    return (constant + expected[:, row] + result.sds[:, row] * z for row in rows)

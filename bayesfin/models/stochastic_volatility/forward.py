@@ -129,3 +129,20 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     sds = np.sqrt(np.exp(h) + _jump_variance(fit))
     total = variance.sum(axis=1)[:, None, None]
     return Simulation(paths, ahead.horizon * mu, total, {"volatility": sds})
+
+
+def onwards(
+    fit: Fitted, rows: np.ndarray, repeats: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """For each of these rows, give returns by repeat and draw, given the rows before it."""
+    law, size = ELLIPTICAL[fit.options["errors"]], (repeats, fit.size)
+    z = sample(law.random(size, *law.shape_draws(fit.draws)), rng)
+    rest = _returns(fit, np.zeros((*size, 1)), rng)[..., 0, 0]
+    returns, means = fit.returns.to_numpy()[:, 0], fit.draws.get("mu", np.zeros(fit.size))
+    # A generator for each draw, so that the number of later dates changes no earlier one.
+    uniforms = (own.random(len(returns) + 1) for own in rng.spawn(fit.size))
+    paths = [
+        lattice.filter_lattice(returns - mu, row, _multipliers(row), lattice.PREDICTED, u)[1][rows]
+        for row, mu, u in zip(_laws(fit), means, uniforms, strict=True)
+    ]
+    return (rest + z * np.exp(h / 2) for h in np.column_stack(paths))

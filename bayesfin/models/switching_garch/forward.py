@@ -135,3 +135,20 @@ def _summed_variance(
         )
         chance, own = transition.mT @ chance, np.diagonal(joint, axis1=1, axis2=2)[..., None]
     return total
+
+
+def onwards(
+    fit: Fitted, rows: np.ndarray, repeats: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """For each of these rows, give returns by repeat and draw, given the rows before it."""
+    law, powers = ELLIPTICAL[fit.options["errors"]], _tables(fit)[..., kernel.POWER]
+    shape = [pt.as_tensor(2 * powers - 1) for _ in law.names]
+    z, uniform = (
+        sample(law.random((repeats, *powers.shape), *shape), rng),
+        rng.random((repeats, fit.size)),
+    )
+    repeat, draw = np.indices(uniform.shape, sparse=True)
+    for states in np.stack([state[1 + rows] for _, state, _ in _filtered(fit)], axis=1):
+        chosen = sum(uniform > below for below in states[:, :-1, kernel.PREDICTED].cumsum(axis=1).T)
+        sds = np.sqrt(states[..., kernel.VARIANCE])[draw, chosen]
+        yield fit.draws.get("mu", 0.0) + sds * z[repeat, draw, chosen % powers.shape[1]]

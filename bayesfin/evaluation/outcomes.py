@@ -1,0 +1,79 @@
+"""What really happened to each asset, read in the way that a backtest's model reads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesfin.data.dates import on_dates_of
+from bayesfin.data.returns import Convention, check_returns
+from bayesfin.data.watching import Reading
+from bayesfin.errors import InputError, held_reports
+from bayesfin.labels import listing, when
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Total returns and the risk-free return of each date, in the input's own unit and kind.
+
+    `rates` is None where no rate is known. `keywords` say how the returns were read.
+    """
+
+    table: pd.DataFrame
+    rates: pd.Series | None
+    convention: Convention
+    keywords: Mapping[str, Any]
+    others: Mapping[str, pd.DataFrame]
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, first: int, stated: Mapping[str, Any], seen: Reading | None
+    ) -> Self:
+        """Read `table` as stated, or else as the model did. Rates must exist from row `first`."""
+        keywords = _merged(stated, seen.keywords if seen else {})
+        rate = keywords.get("risk_free")
+        total = check_returns(table, must_vary=False, **keywords | {"risk_free": None})
+        rates = None
+        if rate is not None:
+            with held_reports():  # the rate need not reach back to the first window
+                excess = check_returns(table, must_vary=False, **keywords).table
+            rates = (table - excess.reindex(table.index)).mean(axis=1)
+            lacking = (rates.isna() & table.notna().any(axis=1)).iloc[first:]
+            if lacking.any():
+                raise InputError(
+                    f"risk_free has no value on {when(lacking.idxmax())}, which the backtest "
+                    "covers; pass it the whole Series as risk_free=, or cut the returns."
+                )
+            rates = rates.fillna(0.0)
+        return cls(table, rates, total.convention, keywords, seen.others if seen else {})
+
+    def simple(self, assets: pd.Index, *, excess: bool = False) -> np.ndarray:
+        """Give decimal simple returns by date and asset, with NaN for a gap."""
+        values = self.table.reindex(columns=assets)
+        for name in assets[~assets.isin(self.table.columns)]:
+            values[name] = self._factor(name)
+        if excess and self.rates is not None:
+            values = values.sub(self.rates, axis=0)
+        return self.convention.to_simple(values.to_numpy())
+
+    def _factor(self, name: Any) -> pd.Series:
+        """A pricing model can also hold its factors, which it was given as excess returns."""
+        found = [table[[name]] for table in self.others.values() if name in table.columns]
+        if not found or self.rates is None:
+            raise InputError(
+                f"The model forecasts {listing([name])}, which is no column of returns; keep the "
+                "names of the columns, and add any other asset to the table."
+            )
+        return on_dates_of(self.table, found[0], ("returns", "factors"))[name] + self.rates
+
+
+def _merged(stated: Mapping[str, Any], seen: Mapping[str, Any]) -> dict[str, Any]:
+    for key, default in (("kind", "simple"), ("unit", "decimal")):
+        if seen and key in stated and stated[key] != (theirs := seen[key] or default):
+            raise InputError(
+                f"The backtest has {key}={stated[key]!r}, and the model reads the same numbers as "
+                f"{theirs!r}; pass it to the model too."
+            )
+    return {**seen, **stated}

@@ -1,0 +1,208 @@
+"""What both backtests share: the windows of the past, and what a user's model makes of each."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from inspect import Parameter, signature
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayesfin.data.returns import ReturnsOptions
+from bayesfin.data.tables import as_table, has_dates, trim
+from bayesfin.data.watching import Reading, watched_readings
+from bayesfin.errors import InputError
+from bayesfin.inference.averaging import Average
+from bayesfin.inference.forecasting import forecast
+from bayesfin.inference.jobs import MOST_AHEAD, Log, Misuse, check_executor, run_jobs
+from bayesfin.inference.resuming import Fitter
+from bayesfin.inference.trace import group
+from bayesfin.labels import listing, require_count, when
+from bayesfin.predictive import Predictive
+from bayesfin.progress import Progress
+
+_DRAWS = 4000
+_SET_BY_BACKTEST = ("horizon", "new_data", "risk_free", "random_seed", "model")
+# An asset whose last return is this old has left; a shorter gap is a holiday or a halt.
+_STALE = pd.Timedelta(days=6)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A table of returns, and the part of it that is known before each row."""
+
+    table: pd.DataFrame
+    length: int
+    expanding: bool
+    min_history: int
+
+    @classmethod
+    def of(cls, returns: Any, length: int, expanding: bool, min_history: int | None) -> Self:
+        """Check the arguments that both backtests take."""
+        table = trim(as_table(returns, "returns"), "returns")
+        require_count(length, "window", least=2)
+        if length >= len(table):
+            raise InputError(
+                f"window={length:,} leaves none of the {len(table):,} dates to test on; shorten it."
+            )
+        min_history = -(-length // 2) if min_history is None else min_history
+        require_count(min_history, "min_history", most=None if expanding else length)
+        return cls(table, length, expanding, min_history)
+
+    def before(self, row: int) -> pd.DataFrame:
+        """Give the window that ends before `row`, with the assets that can be held from then."""
+        past = self.table.iloc[0 if self.expanding else row - self.length : row]
+        present = past.notna().to_numpy()
+        if present.all() and len(past) >= self.min_history:
+            return past
+        last = len(past) - 1 - present.any(axis=1)[::-1].argmax()
+        recent = past.index.searchsorted(past.index[last] - _STALE) if has_dates(past) else last
+        return past.loc[:, present[recent:].any(axis=0) & (present.sum(axis=0) >= self.min_history)]
+
+    def describe(self) -> str:
+        """Spell the window for a summary."""
+        return f"{'expanding, from' if self.expanding else 'rolling,'} {self.length:,} periods"
+
+
+@dataclass(frozen=True)
+class Modeller:
+    """A user's model function, with all that a worker needs to fit and forecast it."""
+
+    function: Callable[..., Any]
+    fitter: Fitter
+    stated: Mapping[str, Any]
+    passed: Mapping[str, Any]
+    forecast_options: Mapping[str, Any]
+    takes_series: bool
+
+    @classmethod
+    def of(
+        cls,
+        function: Any,
+        returns: Any,
+        options: dict[str, Any],
+        forecast_options: Mapping[str, Any] | None,
+        **running: Any,
+    ) -> Self:
+        """Split `options` into those that say how to read returns, and those for `fit`."""
+        if not callable(function) or isinstance(function, pm.BaseModel):
+            raise InputError(
+                "model must be a function from past returns to a model, such as "
+                "bayesfin.models.mean_covariance, uncalled."
+            )
+        if taken := [key for key in forecast_options or {} if key in _SET_BY_BACKTEST]:
+            raise InputError(f"The backtest sets {listing(taken)}; drop it from forecast_options.")
+        stated = {k: options[k] for k in ReturnsOptions.__annotations__ if k in options}
+        fitter = Fitter.of({k: v for k, v in options.items() if k not in stated}, **running)
+        stated = {key: value for key, value in stated.items() if value is not None}
+        accepted = signature(function).parameters
+        takes_any = any(p.kind is Parameter.VAR_KEYWORD for p in accepted.values())
+        # What a partial has bound stays, and is compared with what was stated.
+        bound = getattr(function, "keywords", {})
+        passed = {
+            k: v for k, v in stated.items() if (takes_any or k in accepted) and k not in bound
+        }
+        return cls(function, fitter, stated, passed, forecast_options or {}, np.ndim(returns) == 1)
+
+    def run(self, past: pd.DataFrame) -> tuple[Any, Reading | None]:
+        """Give a fit or a `Predictive`, and how the model read `past` if it left it unchanged."""
+        if past.empty:
+            raise InputError("No asset has min_history= returns in the window and still trades.")
+        with watched_readings() as readings:
+            given = past.iloc[:, 0] if self.takes_series else past
+            made = self.function(given.copy(), **self.passed)
+        reading = next((each for each in readings if _is_part_of(each.table, past)), None)
+        if isinstance(made, Predictive | xr.DataTree | Average):
+            self._refuse_idle_options(made)
+        else:
+            made = self.fitter.fit(made, self.name(past))
+        if has_dates(past):
+            _require_past(made, past.index[-1])
+        return made, reading and reading._replace(table=reading.table.iloc[:0])
+
+    def forecast(self, horizon: int, past: pd.DataFrame) -> tuple[Predictive, Reading | None]:
+        """Give the forecast that follows `past`, with as many draws as an optimiser needs."""
+        made, reading = self.run(past)
+        if isinstance(made, Predictive):
+            return over_horizon(made, horizon), reading
+        rng = self.fitter.generator(self.name(past), "forecast")
+        options = {"draws": _DRAWS, **self.forecast_options}
+        return forecast(made, horizon, random_seed=rng, **options), reading
+
+    def name(self, past: pd.DataFrame) -> str:
+        """Name a window by its last date, which later data leaves as it is."""
+        return when(past.index[-1])
+
+    def _refuse_idle_options(self, made: Any) -> None:
+        idle = [*self.fitter.options, *["folder"] * bool(self.fitter.folder)]
+        idle += ["forecast_options"] * (
+            isinstance(made, Predictive) and bool(self.forecast_options)
+        )
+        if idle:
+            raise Misuse(f"{listing(idle)} has no effect, as the model gives no pymc.Model to fit.")
+
+
+def over_horizon(predictive: Predictive, horizon: int) -> Predictive:
+    """Stretch a normal forecast of one period, such as a baseline's, over independent periods."""
+    if predictive.horizon == horizon:
+        return predictive
+    if not predictive.is_normal or predictive.horizon != 1:
+        raise Misuse(
+            f"The model's Predictive has horizon={predictive.horizon}, and the backtest needs "
+            f"{horizon}; return the pymc.Model itself, or forecast that horizon."
+        )
+    scaled = {"mean": predictive.mean * horizon, "cov": predictive.cov * horizon}
+    return predictive.replace(horizon=horizon, **scaled)
+
+
+def walk(
+    work: Callable[..., Any],
+    arguments: Callable[[int], tuple],
+    rows: Sequence[int],
+    dates: pd.Index,
+    log: Log,
+    executor: Executor | None,
+    progress: bool,
+    ahead: int = MOST_AHEAD,
+) -> Iterator[tuple[int, Any]]:
+    """Run a job for each row, and give its value in order; None where it failed."""
+    jobs = ((row, arguments(row)) for row in rows)
+    with (
+        Progress(progress) as shown,
+        closing(run_jobs(work, jobs, len(rows), check_executor(executor), shown, ahead)) as results,
+    ):
+        shown.stage("Fitting windows")
+        for row, outcome in results:
+            if outcome.failure and outcome.failure.kind is BrokenExecutor:
+                # Every later window would fail too, which is no test of the model.
+                failure = replace(outcome.failure, trace="With folder=, a new run resumes here.")
+                raise failure.exception(f"The executor broke at {when(dates[row])}")
+            log.add(dates[row], outcome)
+            yield row, outcome.value
+
+
+def _require_past(made: Any, last: pd.Timestamp) -> None:
+    """Catch a model that ignores its argument, as ``lambda past: garch(returns)`` does."""
+    known = [getattr(made, "as_of", None)]
+    if isinstance(made, xr.DataTree):
+        indexes = group(made, "observed_data", required=False).indexes.values()
+        known = [index[-1] for index in indexes if isinstance(index, pd.DatetimeIndex)]
+    for fit in made.fits.values() if isinstance(made, Average) else ():
+        _require_past(fit, last)
+    if later := [date for date in known if date is not None and date > last]:
+        raise Misuse(
+            f"Given returns up to {when(last)}, the model used some up to {when(later[0])}. "
+            "Build it from its argument, not from the whole table."
+        )
+
+
+def _is_part_of(table: pd.DataFrame, past: pd.DataFrame) -> bool:
+    if table.shape == past.shape and np.array_equal(table, past, equal_nan=True):
+        return True
+    if not (table.columns.isin(past.columns).all() and table.index.isin(past.index).all()):
+        return False
+    return np.array_equal(table, past.loc[table.index, table.columns], equal_nan=True)

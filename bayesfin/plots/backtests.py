@@ -1,0 +1,111 @@
+"""Pictures of backtests."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from bayesfin.errors import InputError
+from bayesfin.plots.style import MAIN, QUIET, SECOND, axes
+
+_COLOURS = {"model": MAIN, "equal weights": QUIET, "plug-in Markowitz": SECOND}
+# Over a wider range than this, a linear scale would flatten the early years.
+_MOST_LINEAR_RATIO = 4
+
+
+def wealth(backtest: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the growth of 1 after costs, beside the baselines; on a log scale if it grows far.
+
+    Parameters
+    ----------
+    backtest : Backtest
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> result = bf.backtest(bf.datasets.industries()[-132:], model=bf.baselines.ledoit_wolf)
+    >>> ax = bf.plots.wealth(result)
+    """
+    paths = _paths(backtest, "wealth")
+    ax = _lines(axes(ax, "Growth of 1, after costs"), paths, "upper left")
+    low, high = paths.min(axis=None), paths.max(axis=None)
+    if low > 0 and high / low > _MOST_LINEAR_RATIO:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 1000 else (1,)))
+        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+        ax.yaxis.set_minor_formatter(NullFormatter())
+    ax.yaxis.grid(color="#e4e6ea")
+    return ax
+
+
+def drawdown(backtest: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the fall from the highest wealth so far, beside the baselines.
+
+    Parameters
+    ----------
+    backtest : Backtest
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> result = bf.backtest(bf.datasets.industries()[-132:], model=bf.baselines.ledoit_wolf)
+    >>> ax = bf.plots.drawdown(result)
+    """
+    paths = -_paths(backtest, "drawdown")
+    return _lines(axes(ax, "Drawdown", percent="y"), paths, "best")
+
+
+def breaches(backtest: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw returns against the value at risk that was forecast for them, and mark the breaches.
+
+    Parameters
+    ----------
+    backtest : RiskBacktest
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> returns = bf.datasets.sp500()[-500:]
+    >>> ax = bf.plots.breaches(bf.backtest_risk(returns, bf.baselines.sample_moments, window=250))
+    """
+    if not hasattr(backtest, "breaches"):
+        raise InputError("breaches draws the result of bayesfin.backtest_risk.")
+    returns, hit = backtest.returns, backtest.breaches
+    title = (
+        f"{100 * backtest.level:g}% value at risk: {hit.sum():,} breaches, "
+        f"{len(hit) * (1 - backtest.level):,.1f} expected"
+    )
+    ax = axes(ax, title, percent="" if backtest.in_money else "y")
+    ax.plot(returns, ".", color=QUIET, markersize=2, label="return")
+    ax.plot(-backtest.value_at_risk, color=MAIN, linewidth=0.9, label="value at risk")
+    ax.plot(returns[hit], "o", color=SECOND, markersize=3.5, label="breach")
+    ax.legend(frameon=False, ncols=3, loc="best")
+    return ax
+
+
+def _paths(backtest: Any, name: str) -> pd.DataFrame:
+    if not hasattr(backtest, "strategies"):
+        raise InputError(f"{name} draws the result of bayesfin.backtest.")
+    return pd.DataFrame({key: getattr(each, name) for key, each in backtest.strategies.items()})
+
+
+def _lines(ax: Axes, paths: pd.DataFrame, corner: Any) -> Axes:
+    for name, path in paths.items():
+        own = name == "model"
+        style = {"linewidth": 1.5 if own else 1, "zorder": 3 if own else 2}
+        ax.plot(path, color=_COLOURS[name], label=name, **style)
+    ax.legend(frameon=False, loc=corner)
+    return ax
