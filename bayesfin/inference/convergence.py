@@ -33,6 +33,8 @@ class Verdict(Displayed):
         Whether these draws come from a second, more careful run.
     pareto_k : float or None
         For ``method="laplace"``, the tail index of the importance weights; over 0.7 is poor.
+    mixes_slowly : bool
+        Whether R-hat or the effective draws are among the problems, so that a longer run may help.
     """
 
     status: str
@@ -43,6 +45,7 @@ class Verdict(Displayed):
     problems: list[str]
     retried: bool = False
     pareto_k: float | None = None
+    mixes_slowly: bool = False
 
     def _summary(self) -> Summary:
         facts: dict[str, object] = {
@@ -104,6 +107,7 @@ def judge(idata: xr.DataTree) -> Verdict:
         problems.append(
             f"{scarcest!r} has only {min(bulk, tail):.0f} effective draws: raise draws="
         )
+    mixes_slowly = bool(problems)
     if divergences > MOST_DIVERGENT_SHARE * chains * draws:
         problems.append(
             f"{divergences} of {chains * draws} draws diverged: raise target_accept=, and check "
@@ -113,7 +117,8 @@ def judge(idata: xr.DataTree) -> Verdict:
     if problems and saturated > _MOST_SATURATED_SHARE:
         problems.append(f"{saturated:.0%} of draws hit the tree depth limit: raise maxdepth=")
     status = "failed" if r_hat > FAILED_R_HAT else "poor" if problems else "good"
-    return Verdict(status, float(r_hat), float(bulk), float(tail), divergences, problems)
+    figures = float(r_hat), float(bulk), float(tail), divergences
+    return Verdict(status, *figures, problems, mixes_slowly=mixes_slowly)
 
 
 def _worst(values: np.ndarray) -> tuple[float, float, float]:

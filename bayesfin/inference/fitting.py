@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,13 @@ from bayesfin.inference.convergence import Verdict, judge
 from bayesfin.inference.nuts import Sampler
 from bayesfin.inference.pointwise import pointwise_log_likelihood, require_unweighted
 from bayesfin.inference.relabelling import sorted_states, symmetry, unordered
+from bayesfin.inference.retrying import CAREFUL_TUNE, better_of_two
 from bayesfin.inference.trace import labelled, update_spec, with_model
 from bayesfin.labels import listing, require_choice, require_count, seeded
 from bayesfin.models.registry import full_name, specs_of
 from bayesfin.progress import Progress
 
 _DRAWS = 1000
-_CAREFUL_TARGET_ACCEPT = 0.95
-_MOST_THINNING, _MOST_RETRY_BYTES = 3, 700_000_000
-_CAREFUL_TUNE = 1000
-_MOST_DIMENSIONS_FOR_LOW_RANK = 200
 
 type Run = Callable[..., xr.DataTree]
 
@@ -146,14 +144,7 @@ def _nuts(
     verdict = judge(idata)
     if verdict.status != "good" and retry:
         shown.stage("Sampling again, more carefully")
-        every = _thinning(verdict, idata)
-        again = run(
-            rng, **_careful(settings, verdict, idata) | {"draws": every * settings["draws"]}
-        )
-        again = _thinned(again, every)
-        second = replace(judge(again), retried=True)
-        if _rank(second) <= _rank(verdict):
-            return again, second
+        return better_of_two(partial(run, rng), settings, idata, verdict)
     return idata, verdict
 
 
@@ -162,40 +153,7 @@ def _suited_settings(specs: list[dict[str, Any]]) -> dict[str, Any]:
     if len(specs) == 1 and not specs[0]["name"]:
         return dict(specs[0]["sampler"])
     accept = [spec["sampler"].get("target_accept", 0.8) for spec in specs]
-    return {"tune": _CAREFUL_TUNE, "target_accept": max(accept, default=0.8)}
-
-
-def _careful(settings: dict[str, Any], verdict: Verdict, first: xr.DataTree) -> dict[str, Any]:
-    accept = settings.get("target_accept", 0.8)
-    careful = settings | {"tune": max(2 * settings.get("tune", 400), _CAREFUL_TUNE)}
-    careful["target_accept"] = max(_CAREFUL_TARGET_ACCEPT if verdict.divergences else 0.85, accept)
-    if verdict.divergences and accept >= 0.9:
-        careful["target_accept"] = max(0.99, accept)
-    if first.sample_stats.attrs.get("dimensions", np.inf) <= _MOST_DIMENSIONS_FOR_LOW_RANK:
-        careful.setdefault("adaptation", "low_rank")
-    return careful
-
-
-def _thinning(verdict: Verdict, first: xr.DataTree) -> int:
-    """Chains that agree but mix slowly need to run longer; thinning keeps the fit's shape."""
-    slow = verdict.status == "poor" and any("draws=" in problem for problem in verdict.problems)
-    return (
-        int(np.clip(_MOST_RETRY_BYTES // first.posterior.nbytes, 1, _MOST_THINNING)) if slow else 1
-    )
-
-
-def _thinned(idata: xr.DataTree, every: int) -> xr.DataTree:
-    def thin(node: xr.Dataset) -> xr.Dataset:
-        if "draw" not in node.dims:
-            return node
-        kept = node.isel(draw=slice(None, None, every)).copy(deep=every > 1)
-        return kept.assign_coords(draw=np.arange(kept.sizes["draw"]))
-
-    return idata.map_over_datasets(thin)
-
-
-def _rank(verdict: Verdict) -> int:
-    return ("good", "poor", "failed").index(verdict.status)
+    return {"tune": CAREFUL_TUNE, "target_accept": max(accept, default=0.8)}
 
 
 def _prepare(

@@ -17,6 +17,7 @@ from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.joint import (
     DefaultPrior,
     JointPrior,
+    WeighedPrior,
     require_identified,
     require_independent,
 )
@@ -58,7 +59,7 @@ class GPrior(JointPrior):
 
 
 @dataclass(frozen=True)
-class Jorion(JointPrior):
+class Jorion(WeighedPrior):
     """Jorion's (1986) prior, which shrinks means to that of the minimum-variance portfolio.
 
     Its worth in dates is (N + 2) / d, where d is the squared Mahalanobis distance of the sample
@@ -68,11 +69,6 @@ class Jorion(JointPrior):
     --------
     >>> model = bf.models.mean_covariance(bf.datasets.industries(), priors=bf.priors.Jorion())
     """
-
-    def resolve(
-        self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior
-    ) -> NormalInverseWishart:
-        return self.resolve_weighted(X, Y, default, np.ones(len(Y)))
 
     def resolve_weighted(
         self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior, weights: np.ndarray

@@ -34,8 +34,17 @@ class JointPrior(ABC):
         return self.resolve(X, Y, default)
 
 
+class WeighedPrior(JointPrior):
+    """A prior that depends on how much each date counts, so it defines `resolve_weighted`."""
+
+    def resolve(
+        self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior
+    ) -> NormalInverseWishart:
+        return self.resolve_weighted(X, Y, default, np.ones(len(Y)))
+
+
 @dataclass(frozen=True)
-class Diffuse(JointPrior):
+class Diffuse(WeighedPrior):
     """Flat coefficients, and the prior |cov|^(-(N+1)/2) on the covariance.
 
     The posterior is then centred on least squares. It is improper, so it has no prior predictive
@@ -45,11 +54,6 @@ class Diffuse(JointPrior):
     --------
     >>> model = bf.models.mean_covariance(bf.datasets.industries(), priors=bf.priors.Diffuse())
     """
-
-    def resolve(
-        self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior
-    ) -> NormalInverseWishart:
-        return self.resolve_weighted(X, Y, default, np.ones(len(Y)))
 
     def resolve_weighted(
         self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior, weights: np.ndarray
