@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -131,6 +132,11 @@ def test_risk_takes_each_model(run, model):
         ("allocate --objective target_return --target 0.9", "0.9"),
         ("allocate --target 0.1", "--target goes with"),
         ("allocate --plot absent/a.png", "folder that exists"),
+        ("backtest returns.csv", "--window 120 leaves none"),
+        ("backtest --level 0.95", "--level has no effect"),
+        ("backtest --model gjr --cost 0.001", "--cost has no effect"),
+        ("backtest --start 1950-01-01", "--start needs 120 dates before it"),
+        ("backtest returns.csv --model garch", "with --column"),
         ("risk returns.csv", "with --column"),
         ("risk --level 99", "such as 0.99"),
         ("risk --leverage", "--model gjr"),
@@ -169,3 +175,25 @@ def test_prices_leave_the_rate_as_it_is_and_make_factors_excess(run):
         atol=1e-5,
     )
     assert "not an annual yield" in run(f"allocate yields.csv --prices {options}", code=2)[1]
+
+
+def test_backtest_equals_the_library(run):
+    mandate = "[limits]\nbounds = [0, 0.5]\nasset_bounds = {Durbl = [0.1, 0.2]}\n"
+    Path("mandate.toml").write_text(mandate)
+    options = "--window 60 --start 2017-01-01 --cost 0.002 --mandate mandate.toml --plot w.png"
+    rows = json.loads(run(f"backtest returns.csv {options} --format json")[0])["rows"]
+    bounds = dict.fromkeys(RETURNS, (0, 0.5)) | {"Durbl": (0.1, 0.2)}
+    utility = partial(bf.portfolio.max_utility, risk_aversion=3, bounds=bounds, cost=0.002)
+    expected = bf.backtest(RETURNS[-63:], portfolio=utility, window=60, cost=0.002).summary()
+    np.testing.assert_allclose([row["return"] for row in rows], expected["return"], atol=1e-7)
+    assert Path("w.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_backtest_tests_risk_on_workers_and_resumes(run):
+    line = "backtest --model garch --window 500 --start 2018-01-01 --seed 1 --format csv --folder f"
+    out, _ = run(f"{line} --workers 1 --plot b.png")
+    saved = {path: path.stat().st_mtime_ns for path in Path("f").iterdir()}
+    assert pd.read_csv(io.StringIO(out))["forecasts"].tolist() == [251]
+    assert run(line)[0] == out
+    assert {path: path.stat().st_mtime_ns for path in Path("f").iterdir()} == saved
