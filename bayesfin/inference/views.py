@@ -106,12 +106,17 @@ def view_portfolios(
     >>> list(bf.view_portfolios(bf.fit(model, method="exact")).parts)
     ['market', '1: Hlth - Money']
     """
-    fit = _as_built(idata, model, name, force)
+    fit = as_built(idata, model, name, force)
     views, mean, tau, cov = fit.family.ability("views")(fit)
     if "risk_aversion" not in fit.draws:
         raise InputError(
             "The active form has no market portfolio to split off; optimise its forecast with "
             "benchmark= and a TrackingError limit."
+        )
+    if "tail_exposure" in fit.constants:
+        raise InputError(
+            'These are mean-variance weights, which do not hold the market under equilibrium="cvar"'
+            "; optimise the forecast with min_cvar."
         )
     aversion, market = fit.draws["risk_aversion"].item(), np.array(fit.options["market_weights"])
     doubt = tau / fit.convention.per_year("The weights") if parameter_uncertainty else 0.0
@@ -160,7 +165,7 @@ def view_distances(
     >>> bf.view_distances(bf.fit(model, method="exact")).probability < 0.001
     True
     """
-    fit = _as_built(idata, model, name, force)
+    fit = as_built(idata, model, name, force)
     views, mean, tau, cov = fit.family.ability("views")(fit)
     if views.labels.empty:
         raise InputError("This fit has no views to measure; pass views= to black_litterman.")
@@ -183,7 +188,8 @@ def view_distances(
     )
 
 
-def _as_built(idata: xr.DataTree, model: pm.Model | None, name: str | None, force: bool) -> Fitted:
+def as_built(idata: xr.DataTree, model: pm.Model | None, name: str | None, force: bool) -> Fitted:
+    """Give a Black-Litterman fit at its posterior mean, if the closed form holds for it."""
     fit = trusted(idata, model, name, force)
     fit.family.ability("views")
     if fit.edited or not fit.options["normal_mean"]:
