@@ -156,7 +156,7 @@ def _first(dates: pd.Index, start: Any, source: Source) -> int:
         first = int(start)
     else:
         try:
-            if not has_dates(source.fit.returns):
+            if not has_dates(source.fit.returns) or isinstance(start, float):
                 raise ValueError
             first = int(np.sum(dates < pd.Timestamp(start)))
         except (TypeError, ValueError):

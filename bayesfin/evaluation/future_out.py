@@ -127,7 +127,10 @@ def _refit(
     part = as_fitted(idata)
     _require_past_of(whole, part, date)
     part = part.thinned(draws)
-    return replace(part, tables=whole.tables, labels=whole.labels), judged.status == "good"
+    dates = {dim: whole.labels[dim] for dim in ("date", "calendar") if dim in whole.labels}
+    return replace(
+        part, tables=whole.tables, labels={**part.labels, **dates}
+    ), judged.status == "good"
 
 
 def _require_past_of(whole: Fitted, part: Fitted, date: object) -> None:
@@ -143,9 +146,5 @@ def _require_past_of(whole: Fitted, part: Fitted, date: object) -> None:
             "Its factory built another model, or one of other observations. A factory in models= "
             "is given the fit's own returns: in their unit and kind, less any risk-free rate."
         )
-    for dim, labels in whole.labels.items():
-        if dim not in ("date", "calendar") and not labels.isin(part.labels.get(dim, labels)).all():
-            new = labels[~labels.isin(part.labels[dim])]
-            raise InputError(
-                f"The {dim} {listing(new)} has no data before {when(date)}; pass a later start=."
-            )
+    if "group" in whole.labels and not whole.labels["group"].equals(part.labels.get("group")):
+        raise InputError(f"Some group has no data before {when(date)}; pass a later start=.")

@@ -45,10 +45,10 @@ def with_log_prior(idata: xr.DataTree, *, model: pm.Model | None = None) -> xr.D
     whole, fit = source.model, source.fit
     needed = set(ancestors(whole[full_name(source.spec, p)] for p in source.spec["parameters"]))
     names = [variable.name for variable in whole.free_RVs if variable in needed]
-    terms = source.uncompiled(pm.stats.compute_log_prior, fit, names)
+    terms = source.log_terms(fit, names)
     copy = source.idata.copy()
     copy["log_prior"] = source.by_draw(
-        {name: terms[name].to_numpy().reshape(fit.size, -1).sum(axis=1) for name in names}
+        {name: terms[name].reshape(fit.size, -1).sum(axis=1) for name in names}
     )
     joint = source.own_densities(seeded(0))[1]
     copy["log_likelihood"] = source.by_draw({source.response: joint}, source.dates)

@@ -10,14 +10,11 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from pytensor.compile import Mode
-from pytensor.graph.traversal import ancestors
-from pytensor.scan.op import Scan
 
 from bayesfin.data.tables import as_table
 from bayesfin.errors import DataWarning, InputError
-from bayesfin.inference.pointwise import require_unweighted
-from bayesfin.inference.trace import group, identified, labelled, read_spec
+from bayesfin.inference.pointwise import log_densities, require_unweighted
+from bayesfin.inference.trace import group, identified, read_spec
 from bayesfin.inference.updating import trusted
 from bayesfin.models.calls import Call
 from bayesfin.models.fitted import Fitted
@@ -126,26 +123,13 @@ class Source:
             return own, own
         return self.densities(self.fit, 0, len(self.dates), rng)
 
-    def uncompiled(self, compute: Callable[..., Any], fit: Fitted, names: list[str]) -> xr.Dataset:
-        """Run PyMC's `compute_log_likelihood` or `compute_log_prior` on these draws."""
-        model, draws = self.model, {full_name(self.spec, k): v[None] for k, v in fit.draws.items()}
-        draws |= {  # what an enclosing model adds has no prefix
-            str(k): v.to_numpy().reshape(1, fit.size, *v.shape[2:])
-            for k, v in group(self.idata, "posterior").items()
-            if fit is self.fit and k not in draws
-        }
-        free = {v.name: draws[v.name] for v in model.free_RVs if v.name in draws}
-        if len(free) < len(model.free_RVs):
-            raise InputError("The fit does not store every variable of its model.")
-        loops = any(isinstance(v.owner_op, Scan) for v in ancestors(model.basic_RVs))
-        return compute(
-            xr.DataTree.from_dict({"posterior": labelled(model, free, "chain", "draw")}),
-            var_names=names,
-            model=model,
-            extend_inferencedata=False,
-            progressbar=False,
-            compile_kwargs={} if loops else {"mode": Mode("py", None)},
-        )
+    def log_terms(self, fit: Fitted, names: list[str]) -> dict[str, np.ndarray]:
+        """Give the model's own log density of these variables, for each of these draws."""
+        model, draws = self.model, {full_name(self.spec, k): v for k, v in fit.draws.items()}
+        if fit is self.fit:  # what an enclosing model adds has no prefix
+            posterior = group(self.idata, "posterior").items()
+            draws = {k: v.values.reshape(fit.size, *v.shape[2:]) for k, v in posterior} | draws
+        return log_densities(model, names, draws)
 
     def by_draw(self, arrays: dict[str, np.ndarray], dates: pd.Index | None = None) -> xr.Dataset:
         """Label pooled draws, and any `dates` after them, as the posterior is labelled."""
@@ -167,9 +151,9 @@ class Source:
                 f"{fit.family.name} has a hidden {latent[0]!r} for each date; register a "
                 "log_likelihood for it that integrates this out."
             )
-        terms = self.uncompiled(pm.compute_log_likelihood, fit, self._dated)
+        terms = self.log_terms(fit, self._dated)
         shape = fit.size, len(self.dates), -1
-        return {name: terms[name].to_numpy().reshape(shape).sum(axis=2) for name in self._dated}
+        return {name: terms[name].reshape(shape).sum(axis=2) for name in self._dated}
 
     def _as_edited(self, call: Call) -> Call:
         """Repeat `pm.do` with constants, the one edit that a fit remembers."""

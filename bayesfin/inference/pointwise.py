@@ -1,19 +1,28 @@
 """Each date's log-likelihood, on a scale that all models share."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import xarray as xr
+from pytensor.compile import Mode
+from pytensor.graph import graph_replace, vectorize_graph
+from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
 
 from bayesfin import limits
 from bayesfin.data.returns import Convention
 from bayesfin.errors import InputError
 from bayesfin.inference.trace import as_fitted, group, labelled, read_spec
+from bayesfin.labels import listing
 from bayesfin.models.fitted import Fitted
 from bayesfin.models.registry import family_of, full_name
+
+_DRAWS_AT_ONCE = 250
 
 
 def require_unweighted(specs: list[dict[str, Any]]) -> None:
@@ -66,6 +75,36 @@ def pointwise_log_likelihood(
         more = xr.DataArray(values, {date: dates.to_numpy()}, arrays[name].dims)
         arrays[name] = xr.concat([arrays[name], more], date, join="override").sortby(date)
     return xr.Dataset(arrays)
+
+
+def log_densities(
+    model: pm.Model, names: Sequence[str], draws: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Give the log density of each named variable, free or observed, for each of the pooled draws.
+
+    Unlike PyMC's functions, this needs only the draws that it uses, and compiles only loops.
+    """
+    given = {v: v.type(v.name) for v in model.free_RVs}
+    values = {v: model.rvs_to_values[v] for v in model.observed_RVs} | given
+    terms = [pm.logp(model[name], values[model[name]], warn_rvs=False) for name in names]
+    terms = graph_replace(terms, values, strict=False)
+    graph = set(ancestors(terms))
+    used = [x for x in given.values() if x in graph]
+    if lacking := [x.name for x in used if x.name not in draws]:
+        raise InputError(f"The fit has no draws of {listing(lacking)}.")
+    batched = {x: x.type.clone(shape=(None, *x.type.shape))(x.name) for x in used}
+    function = pytensor.function(
+        list(batched.values()),
+        vectorize_graph(terms, batched),
+        mode=None if any(isinstance(v.owner_op, Scan) for v in graph) else Mode("py", None),
+        allow_input_downcast=True,
+    )
+    with np.errstate(all="ignore"):
+        blocks = [
+            function(*(draws[x.name][first : first + _DRAWS_AT_ONCE] for x in used))
+            for first in range(0, len(draws[used[0].name]), _DRAWS_AT_ONCE)
+        ]
+    return dict(zip(names, map(np.concatenate, zip(*blocks, strict=True)), strict=True))
 
 
 def _at_rare_zeros(

@@ -114,6 +114,11 @@ def _laws() -> dict[str, RandomVariable]:
     return {type(op).__name__: op for op in ops if isinstance(op, RandomVariable)}
 
 
+def _drawn_from(law: str, parameters: list[np.ndarray], size: list[int]) -> pt.TensorVariable:
+    rng = pt.random.shared_rng(seed=None)
+    return _laws()[law](*parameters, size=size or None, rng=rng, return_next_rng=True)[1]
+
+
 def _labels(values: np.ndarray) -> pd.Index:
     return pd.Index(list(values) if values.dtype == object else values, tupleize_cols=False)
 
@@ -125,6 +130,6 @@ _DECODERS: dict[str, Any] = {
     "objects": lambda items: np.array(items, dtype=object),
     "series": lambda x: pd.Series(x[0], _labels(x[1]), name=x[2]).infer_objects(),
     "frame": lambda x: pd.DataFrame(x[0], _labels(x[1]), _labels(x[2])).infer_objects(),
-    "distribution": lambda x: _laws()[x[0]](*x[1], size=x[2] or None),
+    "distribution": lambda x: _drawn_from(*x),
     "record": lambda x: _RECORDS[x[0]](**x[1]),
 }

@@ -1,0 +1,95 @@
+"""A recorded call builds the same model again, and one of the past alone."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import preliz as pz
+import pymc as pm
+import pytest
+
+import bayesfin as bf
+from bayesfin.evaluation.sources import Source
+from bayesfin.kernels.graphs import evaluate
+from bayesfin.models.arguments import decoded, encoded
+from bayesfin.models.calls import Call, recorded_call
+from bayesfin.models.registry import specs_of
+
+RETURNS, FACTORS = bf.datasets.industries().iloc[-60:, :3], bf.datasets.factors()[-60:]
+Y, X = RETURNS["NoDur"], FACTORS[["Mkt-RF", "HML"]]
+ERAS = pd.Series(np.where(np.arange(60) % 2, "odd", "even"), Y.index)
+
+
+def call_of(model):
+    return Call.parse(recorded_call(model))
+
+
+def digest(model):
+    return specs_of(model)[0]["digest"]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda n: bf.models.regression(Y[:n], X[:n], groups=ERAS[:n], risk_free=FACTORS["RF"][:n]),
+        lambda n: bf.models.regression(
+            y=Y[:n].to_period("M")[::-1], X=X[:n].tz_localize("Asia/Tokyo")
+        ),
+        lambda n: bf.models.regression(list(Y[:n]), X[:n].to_numpy(), priors=bf.priors.GPrior(5)),
+        lambda n: bf.models.mean_covariance(
+            RETURNS[:n].rename(index=lambda date: date.isoformat())
+        ),
+        lambda n: bf.models.capm(RETURNS[:n], X["Mkt-RF"][:n], risk_free=0, mispricing_sd=np.inf),
+        lambda n: bf.models.black_litterman(
+            RETURNS[:n],
+            market_weights=pd.Series([1, 2, 3], RETURNS.columns),
+            views=[bf.View({"NoDur": 1, "Durbl": -1}, 0.02, interval=(0.01, 0.03))],
+        ),
+    ],
+)
+def test_a_call_is_repeated_on_all_dates_or_on_the_past(build):
+    call = call_of(model := build(60))
+    assert digest(call.build()) == digest(model)
+    assert digest(call.build(before=call.returns.index[40])) == digest(build(40))
+
+
+@pytest.mark.parametrize(
+    ("prior", "value"),
+    [
+        (pm.Gamma.dist(mu=8, sigma=2), 6.0),
+        (pm.Exponential.dist(0.2), 6.0),
+        (pm.Normal.dist([0, 1], 0.5), [0.2, 0.3]),
+        (pm.Dirichlet.dist([[9, 1], [2, 8]]), [[0.8, 0.2], [0.1, 0.9]]),
+    ],
+)
+def test_priors_keep_their_density(prior, value):
+    again = decoded(json.loads(json.dumps(encoded(prior))))
+    np.testing.assert_array_equal(*evaluate([pm.logp(prior, value), pm.logp(again, value)]))
+
+
+def test_a_preliz_prior_keeps_its_density():
+    (density,) = evaluate([pm.logp(decoded(encoded(pz.Beta(3, 20))), 0.1)])
+    assert density == pytest.approx(pz.Beta(3, 20).logpdf(0.1))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"initial_variance": lambda p: p["omega"]}, "a function"),
+        ({"priors": {"mu": 0.02 * pm.Beta.dist(2, 2) - 0.01}}, "built from other"),
+    ],
+)
+def test_an_argument_that_is_not_data_is_named(options, message):
+    with pytest.raises(bf.InputError, match=message):
+        call_of(bf.models.garch(Y, **options))
+
+
+def test_a_fixed_value_is_repeated_and_any_other_edit_is_not():
+    values = {"mu": 0, "omega": 1e-4, "alpha": 0.1, "beta": 0.8}
+    fixed = pm.do(bf.models.garch(Y), {"nu": np.array(5.0)})
+    past = Source(bf.at_parameters(fixed, values)).build(before=Y.index[40])
+    assert past["nu"].get_value() == 5
+    assert len(past.coords["date"]) == 40
+    with fixed:
+        pm.Potential("belief", -(fixed["mu"] ** 2))
+    assert "edited" in Source(bf.at_parameters(fixed, values)).obstacle
