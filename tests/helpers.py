@@ -117,3 +117,15 @@ def assert_jacobian(model, variables=None, step=1e-6):
             columns.append((function(up)[0] - function(down)[0]) / (2 * step))
     found = np.linalg.slogdet(columns)[1]
     np.testing.assert_allclose(uncompiled(model, [stated])(point)[0], found, atol=1e-5)
+
+
+def assert_gradient(model, step=1e-6):
+    """The gradient that the sampler gets equals the one from finite differences."""
+    (logp,) = take_shortcuts([model.logp()])
+    point, rng = jittered_point(model), np.random.default_rng(0)
+    slopes = uncompiled(model, pytensor.grad(logp, model.value_vars))(point)
+    density = uncompiled(model, [logp])
+    for (name, x), slope in zip(point.items(), slopes, strict=True):
+        way = rng.standard_normal(np.shape(x))
+        up, down = (density(point | {name: x + s * way})[0] for s in (step, -step))
+        np.testing.assert_allclose(np.sum(slope * way), (up - down) / (2 * step), 1e-4, 1e-4)

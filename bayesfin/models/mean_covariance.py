@@ -115,12 +115,15 @@ def mean_covariance(
     inexact = why_inexact(given, errors)
     if not are_nested(present):
         inexact = "the histories have scattered gaps, or do not lie one within another"
+    sampler = {"tune": 600} if gaps else linear.sampler()
+    if isinstance(law, Skewed):
+        sampler = law.sampler(table.shape[1])
     has_evidence = prior.proper and not inexact and not weighted
     return _FAMILY.describe(
         model,
         checked,
         given.names,
-        sampler={"tune": 600} if gaps else linear.sampler(),
+        sampler=sampler,
         inexact=inexact,
         method="exact" if table.shape[1] > MOST_ASSETS_FOR_NUTS else "nuts",
         log_evidence=Histories(prior, Y, weights).log_evidence() if has_evidence else None,
@@ -154,9 +157,15 @@ def _dated_law(fit: Fitted) -> DatedLaw:
     return DatedLaw(fit.returns.to_numpy(), fit.draws["mu"][:, None], fit.draws["cov"])
 
 
+def _log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    if law := SKEWED.get(fit.options["errors"]):
+        return law.log_likelihood(fit)
+    return ByDate(_dated_law).log_likelihood(fit, rng)
+
+
 _FAMILY = register(
     "mean_covariance",
     simulate=_simulate,
     exact=_exact,
-    log_likelihood=ByDate(_dated_law).log_likelihood,
+    log_likelihood=_log_likelihood,
 )

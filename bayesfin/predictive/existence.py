@@ -10,6 +10,7 @@ _WORDS = {
     "cov": "variance",
     "coskewness": "skewness",
     "expected_shortfall": "expected shortfall",
+    "short_shortfall": "expected shortfall of a short position",
 }
 
 

@@ -33,8 +33,12 @@ SEVERAL = {
         r, market_weights=equal(r), risk_free=0, **o
     ),
     "regression": lambda r, f, **o: m.regression(r, f, **o),
+    "factor_model": lambda r, f, **o: m.factor_model(r, **o),
+    "cross_section": lambda r, f, **o: m.cross_section(r, {"level": equal(r)}, **o),
 }
 SINGLE = {
+    "mixture": lambda r, f, **o: m.mixture(r, **o),
+    "stable": lambda r, f, **o: m.stable(r, **o),
     "garch": lambda r, f, **o: m.garch(r, **o),
     "switching_garch": lambda r, f, **o: m.switching_garch(r, **o),
     "stochastic_volatility": lambda r, f, **o: m.stochastic_volatility(r, **o),

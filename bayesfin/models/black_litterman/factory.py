@@ -11,11 +11,12 @@ import pytensor.tensor as pt
 
 from bayesfin.data.returns import ReturnsOptions
 from bayesfin.errors import InputError
-from bayesfin.labels import listing
+from bayesfin.labels import listing, require_choice
 from bayesfin.models.black_litterman import market as markets
 from bayesfin.models.black_litterman import posterior
 from bayesfin.models.black_litterman.mean import declare_mean
 from bayesfin.models.black_litterman.opinions import Opinions
+from bayesfin.models.black_litterman.shortfall import Scenarios
 from bayesfin.models.calls import refittable
 from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
 from bayesfin.models.parts.closed_form import store_posterior, why_inexact
@@ -25,7 +26,8 @@ from bayesfin.models.parts.gaps import rough_posterior
 from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.registry import register
-from bayesfin.predictive.checks import number
+from bayesfin.predictive import Predictive
+from bayesfin.predictive.checks import number, probability_level
 from bayesfin.predictive.views import View
 from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.defaults import shrinkage
@@ -33,6 +35,7 @@ from bayesfin.priors.joint import Conjugate, Diffuse
 
 _TAU = 0.05
 _RISK_AVERSION = 2.5
+_LEVEL = 0.95
 
 
 @refittable
@@ -45,6 +48,8 @@ def black_litterman(
     tau: float | None = None,
     risk_aversion: float | str = _RISK_AVERSION,
     market_premium: float | None = None,
+    equilibrium: str = "variance",
+    level: float | None = None,
     active: bool = False,
     history_informs_mean: bool = False,
     errors: str = "normal",
@@ -62,6 +67,7 @@ def black_litterman(
     ----------
     returns : DataFrame, Series or array, optional
         Dates by assets. The covariance is then uncertain, and a forecast step is one period.
+        With ``equilibrium="cvar"`` it may be a `Predictive`.
     cov : DataFrame or array, optional
         In place of `returns`: a known annual covariance of decimal returns. A forecast step is a
         year, unless `periods_per_year` is given.
@@ -75,6 +81,11 @@ def black_litterman(
         "implied" is the market's premium over its variance.
     market_premium : float, optional
         The annual premium for "implied". The default is the market's mean in `returns`.
+    equilibrium : {"variance", "cvar"}
+        The risk that the market weighs. "cvar" takes the dates of `returns`, or the draws of a
+        `Predictive`, as the known shape of the market, in the equilibrium and in forecasts.
+    level : float, optional
+        Of the CVaR; 0.95 by default.
     active : bool
         Model returns in excess of the benchmark `market_weights`. `mu` is then alpha, with a prior
         mean of zero, and forecasts are of active returns.
@@ -112,7 +123,24 @@ def black_litterman(
     for option, value in (("active", active), ("history_informs_mean", history_informs_mean)):
         if not isinstance(value, bool):
             raise InputError(f"{option} must be True or False, not {value!r}.")
-    if returns is None:
+    require_choice(equilibrium, ("variance", "cvar"), "equilibrium")
+    scenarios, excess = None, reading.get("risk_free") is not None
+    if equilibrium == "variance":
+        _refuse('unless equilibrium="cvar"', level=level is not None)
+        if isinstance(returns, Predictive):
+            raise InputError('A Predictive needs equilibrium="cvar"; or pass its annual cov=.')
+    if equilibrium == "cvar":
+        _refuse(
+            'with equilibrium="cvar", which takes returns or a Predictive as known scenarios',
+            cov=cov is not None,
+            errors=errors != "normal",
+            half_life=half_life is not None,
+            history_informs_mean=history_informs_mean,
+            active=active,
+        )
+        scenarios = Scenarios.read(returns, **reading)
+        market, excess = scenarios.market, returns.excess if not scenarios.years else excess
+    elif returns is None:
         if unknown := set(reading) - set(ReturnsOptions.__annotations__):
             raise InputError(f"Unknown argument {listing(sorted(unknown))}.")
         _refuse(
@@ -137,7 +165,7 @@ def black_litterman(
             history_informs_mean=history_informs_mean,
         )
     reads_mean = history_informs_mean or (risk_aversion == "implied" and market_premium is None)
-    if market.years and reads_mean and reading.get("risk_free") is None:
+    if returns is not None and reads_mean and not excess:
         raise InputError(
             "The mean of returns is used here, so it must be an excess return; pass risk_free=, "
             "or risk_free=0 if they are excess returns already."
@@ -148,9 +176,12 @@ def black_litterman(
         names += ["cov", *([] if history_informs_mean else ["history_mean"]), *law.names]
     given = Priors(priors, names, joint=bool(market.years))
     _refuse("with a prior on it", risk_aversion=sets_aversion and "risk_aversion" in given)
-    default_tau = 1 / market.years if market.years else _TAU
+    years = scenarios.years if scenarios else market.years
+    default_tau = 1 / years if years else _TAU
     tau = default_tau if tau is None else number(tau, "tau", above=0)
-    risk_aversion = markets.aversion(market, weights, risk_aversion, market_premium)
+    level = _LEVEL if level is None else probability_level(level)
+    exposure = scenarios.exposure(weights, level) if scenarios else market.cov @ weights
+    risk_aversion = markets.aversion(market, weights, exposure, risk_aversion, market_premium)
     benchmark = weights if active else None
     opinions = Opinions.read(views, assets, tau * market.cov, benchmark)
     soft = opinions.uncertain
@@ -172,7 +203,10 @@ def black_litterman(
             spread = posterior.active_covariance(Sigma, w) + setting(market.cov.diagonal().mean())
             centre, prior_W = 0 * w, whitener(spread)
         else:
-            centre, prior_W = _positive("risk_aversion", risk_aversion, given) * (Sigma @ w), W
+            risk = data("tail_exposure", exposure, asset) if scenarios else Sigma @ w
+            centre, prior_W = _positive("risk_aversion", risk_aversion, given) * risk, W
+        if scenarios and scenarios.shocks is not None:
+            data("shocks", scenarios.shocks)
         centre = pm.Deterministic("equilibrium", centre, dims=asset)
         if "mu" in given:
             mu = given.declare("mu", dims=[asset])

@@ -121,8 +121,10 @@ def shares(market_weights: Any, assets: pd.Index, what: str = "market_weights") 
     return values / values.sum()
 
 
-def aversion(market: Market, weights: np.ndarray, stated: Any, premium: float | None) -> float:
-    """Give the market's risk aversion: as stated, or its premium over its variance."""
+def aversion(
+    market: Market, weights: np.ndarray, exposure: np.ndarray, stated: Any, premium: float | None
+) -> float:
+    """Give the market's risk aversion: as stated, or its premium over weights @ exposure."""
     if premium is None and isinstance(stated, Real):
         return checks.number(stated, "risk_aversion", above=0)
     if premium is None and stated != "implied":
@@ -132,7 +134,7 @@ def aversion(market: Market, weights: np.ndarray, stated: Any, premium: float | 
             raise InputError('market_premium has an effect only with risk_aversion="implied".')
         premium = checks.number(premium, "market_premium", above=0)
         premium = checks.annual_decimal(premium, "market_premium", most=1)
-    elif not market.years:
+    elif not market.mean.any():
         raise InputError(
             'risk_aversion="implied" needs returns, or market_premium=, the annual expected '
             "excess return of the market."
@@ -142,4 +144,4 @@ def aversion(market: Market, weights: np.ndarray, stated: Any, premium: float | 
             f"The market earned {premium:.2%} a year over the risk-free rate in these returns, "
             "which implies no risk aversion; pass market_premium=."
         )
-    return float(premium / (weights @ market.cov @ weights))
+    return float(premium / (weights @ exposure))

@@ -3,9 +3,11 @@
 import numpy as np
 
 from bayesfin.models.black_litterman.opinions import Opinions
+from bayesfin.models.black_litterman.shortfall import resampled
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import Tensor
 from bayesfin.models.parts.closed_form import stored_posterior
+from bayesfin.models.parts.errors import ELLIPTICAL
 from bayesfin.models.parts.linear import draw_errors
 from bayesfin.predictive.linalg import root
 
@@ -30,7 +32,7 @@ def prior_of(fit: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     weights = np.array(fit.options["market_weights"])
     if fit.options["active"]:
         return np.zeros((1, len(weights))), tau, active_covariance(cov, weights)
-    mean = _once(fit.draws["risk_aversion"])[:, None] * (cov @ weights)
+    mean = _once(fit.draws["risk_aversion"])[:, None] * _exposure(fit, cov, weights)
     if fit.options["history_informs_mean"]:
         sample, worth = np.array(fit.options["history_mean"]), 1 / tau + fit.options["years"]
         mean, tau = sample + (mean - sample) / (tau * worth)[:, None], 1 / worth
@@ -74,7 +76,7 @@ def exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndar
         white, centre = white - (white @ weights)[:, None], np.zeros(len(weights))
         cov = active_covariance(cov, weights)
     else:
-        centre = constants["risk_aversion"] * (cov @ weights)
+        centre = constants["risk_aversion"] * _exposure(fit, cov, weights)
     mu, opinions = centre + np.sqrt(constants["tau"]) * white, opinions_of(fit)
     if len(opinions.values):
         mu = opinions.update(mu, constants["tau"] * cov, rng)[0]
@@ -91,13 +93,22 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     ) / per_year
     # A known covariance is factored once, as that of a single draw with more repeats.
     count = ahead.repeats * ahead.horizon * fit.size // len(cov)
-    shocks = draw_errors(fit, cov, count, ahead.rng)
+    if "shocks" in fit.constants:
+        shocks = resampled(fit.constants["shocks"], count, ahead.rng)
+    else:
+        shocks = draw_errors(fit, cov, count, ahead.rng)
     shocks = shocks.reshape(fit.size, ahead.repeats, ahead.horizon, -1).swapaxes(0, 1)
     if fit.options["active"]:
         benchmark = np.array(fit.options["market_weights"])
         shocks, cov = shocks - (shocks @ benchmark)[..., None], active_covariance(cov, benchmark)
     cov = np.broadcast_to(ahead.horizon * cov, (fit.size, *cov.shape[1:]))
-    return Simulation(shocks + mu[:, None] / per_year, ahead.horizon * mu / per_year, cov)
+    paths, missing = shocks + mu[:, None] / per_year, ELLIPTICAL[fit.options["errors"]].missing
+    return Simulation(paths, ahead.horizon * mu / per_year, cov, missing=missing(fit.draws))
+
+
+def _exposure(fit: Fitted, cov: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Give the equilibrium for a risk aversion of one."""
+    return fit.constants["tail_exposure"] if "tail_exposure" in fit.constants else cov @ weights
 
 
 def _with_moments(draws: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> np.ndarray:

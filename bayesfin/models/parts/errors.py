@@ -68,6 +68,10 @@ class ErrorLaw:
         """Give E[z^2; z < 0]."""
         return pt.as_tensor(np.float64(0.5))
 
+    def missing(self, draws: Mapping[str, np.ndarray]) -> dict[str, str]:
+        """Say which moments do not exist under these draws, as `Simulation` takes it."""
+        return {}
+
     def shape_draws(self, draws: Mapping[str, np.ndarray], axes: int = 0) -> list[Tensor]:
         """Give the posterior draws of the shape parameters, followed by `axes` axes of length 1."""
         return [pt.as_tensor(draws[name].reshape(-1, *[1] * axes)) for name in self.names]
@@ -137,6 +141,11 @@ class StudentT(Elliptical):
 
     def mean_absolute(self, *shape: Tensor) -> Tensor:
         return _t_mean_absolute(shape[0])
+
+    def missing(self, draws: Mapping[str, np.ndarray]) -> dict[str, str]:
+        share = np.mean(draws["nu"] <= 3)
+        reason = f"nu is 3 or less in {share:.2%} of the draws; give it a prior above 3"
+        return {"coskewness": reason} if share else {}
 
 
 class SkewT(ErrorLaw):

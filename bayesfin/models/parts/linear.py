@@ -205,7 +205,9 @@ def simulate_independent(
     shocks = draw_errors(fit, cov, ahead.repeats * horizon, ahead.rng)
     means = np.broadcast_to(means, (draws, horizon, assets))
     paths = shocks.reshape(draws, ahead.repeats, horizon, assets).swapaxes(0, 1) + means
-    return Simulation(paths, means.sum(axis=1), cov if horizon == 1 else horizon * cov)
+    missing = ELLIPTICAL[fit.options["errors"]].missing(fit.draws)
+    total = cov if horizon == 1 else horizon * cov
+    return Simulation(paths, means.sum(axis=1), total, missing=missing)
 
 
 def _require_positive_definite(name: str, matrix: np.ndarray) -> None:
