@@ -21,7 +21,7 @@ from bayesfin.errors import DataWarning, InputError
 from bayesfin.labels import require_choice, require_unique
 
 MAX_FILE_BYTES = 500_000_000
-_WORKBOOK, _PARQUET = b"PK\x03\x04", b"PAR1"
+WORKBOOK, _PARQUET = b"PK\x03\x04", b"PAR1"
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook; save it as .xlsx or CSV",
     b"\x1f\x8b": "a gzip archive; unpack it first",
@@ -29,7 +29,8 @@ _UNREAD = {
 }
 
 
-def _contents(path: Path) -> bytes:
+def contents(path: Path) -> bytes:
+    """Read a file that is within the limit, and of a kind that can be read."""
     try:
         with path.expanduser().open("rb") as file:
             # A pipe has no size to ask for, so the read has a limit too.
@@ -80,13 +81,13 @@ def _read_file(
     decimal: str | None,
     encoding: str | None,
 ) -> pd.DataFrame:
-    raw = _contents(path)
-    if encoding and raw.startswith((_WORKBOOK, _PARQUET)):
+    raw = contents(path)
+    if encoding and raw.startswith((WORKBOOK, _PARQUET)):
         raise InputError("encoding= (--encoding) applies only to text files; leave it out.")
     if raw.startswith(_PARQUET):
         _choose([""], section)
         return build_frame(read_parquet(raw), dayfirst, decimal)
-    if raw.startswith(_WORKBOOK):
+    if raw.startswith(WORKBOOK):
         grids = read_sheets(raw, MAX_FILE_BYTES)
     else:
         grids = [split_cells(to_utf8(raw, encoding))]
