@@ -14,11 +14,13 @@ from .errors import FailureWarning as FailureWarning
 from .errors import InputError as InputError
 from .evaluation.backtesting import backtest as backtest
 from .evaluation.comparing import compare as compare
+from .evaluation.copulas import copula as copula
 from .evaluation.horizons import allocation_by_horizon as allocation_by_horizon
 from .evaluation.risk_backtesting import backtest_risk as backtest_risk
 from .evaluation.skfolio_prior import SkfolioPrior as SkfolioPrior
 from .inference.averaging import average as average
 from .inference.convergence import verdict as verdict
+from .inference.correlations import correlations as correlations
 from .inference.evidence import log_evidence as log_evidence
 from .inference.fitting import fit as fit
 from .inference.forecasting import forecast as forecast

@@ -1,5 +1,6 @@
 """`bayesfin risk`."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from typer import Option
@@ -8,6 +9,7 @@ import bayesfin as bf
 from bayesfin.cli import options as o
 
 Model = Literal["garch", "gjr", "egarch", "absolute", "switching_garch", "stochastic_volatility"]
+_JOINS = {"dcc": "DCC", "constant": "constant correlations", "copula": "a t copula"}
 
 
 def risk(
@@ -17,6 +19,17 @@ def risk(
     kind: o.Kind = "simple",
     risk_free: o.RiskFree = None,
     columns: o.Columns = None,
+    weights: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A=0.6,B=0.4|FILE|equal",
+            help="A book, in fractions or money. A file has a name and an amount on each row.",
+        ),
+    ] = None,
+    dependence: Annotated[
+        Literal["dcc", "constant", "copula"] | None,
+        Option(help="How a book's assets move together. Default: dcc."),
+    ] = None,
     model: Annotated[Model, Option(help="The model of volatility.")] = "garch",
     errors: Annotated[Literal["t", "normal", "skew_t", "ged"], Option(help="Their law.")] = "t",
     leverage: Annotated[bool, Option("--leverage", help="For stochastic_volatility.")] = False,
@@ -33,7 +46,7 @@ def risk(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
 ) -> None:
-    """Forecast one asset's value at risk and expected shortfall. Default: the S&P 500."""
+    """Forecast the value at risk and expected shortfall of an asset, or with --weights a book."""
     from bayesfin.progress import Progress
 
     horizons, levels = horizons or [1, 10], levels or [0.95, 0.99]
@@ -43,9 +56,11 @@ def risk(
 
         output.check_plot(plot)
         _check(model, leverage, horizons, levels)
+        if dependence and not weights:
+            raise bf.InputError("--dependence is for a book; pass --weights too.")
         data = source.load(
             files,
-            source.Source(bf.datasets.sp500().to_frame(), {}),
+            source.Source(_bundled(book=bool(weights)), {}),
             prices=prices,
             unit=unit,
             kind=kind,
@@ -56,25 +71,56 @@ def risk(
             decimal=decimal,
             encoding=encoding,
         ).only(columns)
-        if data.table.shape[1] != 1:
+        if weights:
+            from bayesfin.cli.book_file import read_weights
+
+            held = read_weights(weights, data.table.columns, decimal, encoding)
+            data = data.only(held.index.tolist())
+            if dependence and len(held) == 1:
+                raise bf.InputError("--dependence has no effect on a single holding; leave it out.")
+        elif data.table.shape[1] != 1:
             from bayesfin.labels import listing
 
             names = listing(data.table.columns)
             quotes = "" if prices else ", or pass --prices if they are one asset's quotes"
             raise bf.InputError(
-                f"risk takes one series; choose one of {names} with --column{quotes}."
+                f"risk takes one series or a book; choose one of {names} with --column, or give "
+                f"--weights{quotes}."
             )
         progress.stage("Building the model")
         variant: dict[str, Any] = {"leverage": True} if leverage else {}
         if not hasattr(bf.models, model):
             variant = {"variance": model}
         factory = getattr(bf.models, model, bf.models.garch)
-        built = factory(data.table, errors=errors, **variant, **data.reading)
-    idata = bf.fit(built, random_seed=seed)
-    title = f"Risk of {data.table.columns[0]}: {model} with {errors} errors"
+        single = partial(factory, errors=errors, **variant, **data.reading)
+    title = (
+        f"Risk of {'a book' if weights else data.table.columns[0]}: {model} with {errors} errors"
+    )
+    if weights:
+        from bayesfin.cli.book import fit_book, report_book
+
+        joint, facts = fit_book(data, single, model, errors, dependence or "dcc", seed)
+        title += f", joined by {_JOINS[dependence or 'dcc']}" * (len(held) > 1)
+        summary, split = report_book(joint, held, title, facts, horizons, levels, seed)
+        output.show(summary, output_format)
+        if plot:
+            height = 2.5 + 0.2 * min(len(held), 30)
+            output.save_plot(plot, lambda ax: _draw_split(split, horizons[-1], ax), height)
+        return
+    idata = bf.fit(single(data.table), random_seed=seed)
     output.show(_summary(idata, title, horizons, levels, seed), output_format)
     if plot:
         output.save_plot(plot, lambda ax: bf.plots.volatility(idata, ax=ax, random_seed=seed))
+
+
+def _bundled(book: bool) -> Any:
+    table = bf.datasets.sp500().to_frame()
+    return table.join(bf.datasets.nasdaq()).join(bf.datasets.oil()) if book else table
+
+
+def _draw_split(split: Any, horizon: int, ax: Any) -> None:
+    bf.plots.risk_contributions(split, ax=ax)
+    ax.set_xlabel(f"over {horizon} period{'s' * (horizon > 1)}")
 
 
 def _check(model: str, leverage: bool, horizons: list[int], levels: list[float]) -> None:

@@ -70,7 +70,7 @@ def volatility(
     """
     fit, draws = _states(idata, "volatility", kind, prob, **options)
     scale = fit.convention.per_year("Annualised volatility") ** 0.5 if annualised else 1
-    return _summarise(draws * (scale / fit.convention.scale), prob, fit.returns.index, fit.assets)
+    return summarise(draws * (scale / fit.convention.scale), prob, fit.returns.index, fit.assets)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,7 +133,7 @@ def regimes(
     """
     fit, (draws, paths) = _states(idata, "regimes", kind, prob, **options)
     names = pd.RangeIndex(draws.shape[-1], name="regime")
-    table = _summarise(draws, prob, fit.returns.index, names)
+    table = summarise(draws, prob, fit.returns.index, names)
     stays = 1 / (1 - np.diagonal(fit.draws["transition"], axis1=1, axis2=2))
     durations = np.quantile(stays, [0.5, *_ends(prob)], axis=0).T
     mean, lower, upper = (table.xs(column, axis=1, level=1) for column in _COLUMNS)
@@ -174,9 +174,22 @@ def jumps(idata: xr.DataTree, kind: str = "smoothed", **options: Unpack[StateOpt
 
 
 def _states(
+    idata: xr.DataTree, ability: str, kind: str, prob: float, **options: Unpack[StateOptions]
+) -> tuple[Fitted, Any]:
+    """Run one of a family's functions on as many draws as fit in memory with ease."""
+    require_choice(kind, KINDS, "kind")
+    fit, compute, rng = with_states(idata, ability, prob, **options)
+    return fit, compute(fit.resampled(affordable_draws(fit.returns.size)), kind, rng)
+
+
+def affordable_draws(numbers_per_draw: int) -> int:
+    """Give how many draws of a state to summarise."""
+    return int(np.clip(_MOST_NUMBERS // numbers_per_draw, _LEAST_DRAWS, _MOST_DRAWS))
+
+
+def with_states(
     idata: xr.DataTree,
     ability: str,
-    kind: str,
     prob: float,
     *,
     new_data: Any = None,
@@ -186,24 +199,23 @@ def _states(
     name: str | None = None,
     force: bool = False,
     random_seed: int | np.random.Generator | None = None,
-) -> tuple[Fitted, Any]:
-    """Run one of a family's functions on as many draws as fit in memory with ease."""
-    require_choice(kind, KINDS, "kind")
+) -> tuple[Fitted, Any, np.random.Generator]:
+    """Check the options, and give the fit with any new data, its `ability` and a generator."""
     if not isinstance(prob, float) or not 0 < prob < 1:
         raise InputError(f"prob must be between 0 and 1, such as 0.9; got {prob!r}.")
     fit = trusted(idata, model, name, force)
     compute = fit.family.ability(ability)
-    fit = with_new_data(fit, new_data, exog, risk_free)
-    most = int(np.clip(_MOST_NUMBERS // fit.returns.size, _LEAST_DRAWS, _MOST_DRAWS))
-    return fit, compute(fit.resampled(most), kind, seeded(random_seed))
+    return with_new_data(fit, new_data, exog, risk_free), compute, seeded(random_seed)
 
 
 def _ends(prob: float) -> list[float]:
     return [(1 - prob) / 2, (1 + prob) / 2]
 
 
-def _summarise(draws: np.ndarray, prob: float, dates: pd.Index, labels: pd.Index) -> pd.DataFrame:
+def summarise(draws: np.ndarray, prob: float, dates: pd.Index, labels: pd.Index) -> pd.DataFrame:
     """Reduce draws by dates, or by dates by `labels`, to a mean and an interval."""
     values = np.stack([draws.mean(axis=0), *np.quantile(draws, _ends(prob), axis=0)], axis=-1)
-    columns = pd.MultiIndex.from_product([labels, _COLUMNS]) if draws.ndim == 3 else list(_COLUMNS)
-    return pd.DataFrame(values.reshape(len(dates), -1), dates, columns)
+    if draws.ndim == 2:
+        return pd.DataFrame(values, dates, list(_COLUMNS))
+    tables = [pd.DataFrame(table, dates, list(_COLUMNS)) for table in values.swapaxes(0, 1)]
+    return pd.concat(tables, axis=1, keys=labels)

@@ -3,6 +3,8 @@
 from bayesfin.models.binomial import binomial
 from bayesfin.models.black_litterman import black_litterman
 from bayesfin.models.bma import bma
+from bayesfin.models.dcc_garch import dcc_garch
+from bayesfin.models.extreme_value import extreme_value
 from bayesfin.models.factor_risk import cross_section, factor_model
 from bayesfin.models.garch import garch
 from bayesfin.models.hierarchical_betas import hierarchical_betas
@@ -24,6 +26,8 @@ __all__ = [
     "bma",
     "capm",
     "cross_section",
+    "dcc_garch",
+    "extreme_value",
     "factor_model",
     "garch",
     "hierarchical_betas",

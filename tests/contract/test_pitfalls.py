@@ -24,6 +24,7 @@ def equal(returns):
 
 # Each takes returns, factors in the same unit, and the keywords that describe them.
 SEVERAL = {
+    "dcc_garch": lambda r, f, **o: m.dcc_garch(r, **o),
     "mean_covariance": lambda r, f, **o: m.mean_covariance(r, **o),
     "capm": lambda r, f, **o: m.capm(r, f["Mkt-RF"], risk_free=0, **o),
     "apt": lambda r, f, **o: m.apt(r, f, risk_free=0, **o),
@@ -37,6 +38,7 @@ SEVERAL = {
     "cross_section": lambda r, f, **o: m.cross_section(r, {"level": equal(r)}, **o),
 }
 SINGLE = {
+    "extreme_value": lambda r, f, **o: m.extreme_value(r, 0.8, variance="garch", **o),
     "mixture": lambda r, f, **o: m.mixture(r, **o),
     "stable": lambda r, f, **o: m.stable(r, **o),
     "garch": lambda r, f, **o: m.garch(r, **o),

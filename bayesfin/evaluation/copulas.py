@@ -1,0 +1,281 @@
+"""Separately fitted margins, joined by a copula into one distribution."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesfin import limits
+from bayesfin.data.dates import on_dates_of, span
+from bayesfin.data.tables import require_dates
+from bayesfin.display import Displayed, Summary
+from bayesfin.errors import InputError, report
+from bayesfin.evaluation import dependence
+from bayesfin.evaluation.observations import naming
+from bayesfin.evaluation.transforms import pit
+from bayesfin.inference.forecasting import forecast
+from bayesfin.inference.trace import as_fitted
+from bayesfin.labels import listing, require_choice, require_count, require_names, seeded, when
+from bayesfin.models.fitted import Fitted
+from bayesfin.predictive import Predictive
+
+_MOST_MARGINS = 500
+_LEAST_DATES = 30
+_PARAMETER_DRAWS, _LEAST_PARAMETER_DRAWS, _MOST_NUMBERS = 1000, 100, 20_000_000
+_DRAWS = 20_000
+_COPIES_OF_DRAWS = 8
+_SHARE_WORTH_A_NOTE = 0.9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Copula(Displayed):
+    """Fits of single assets with their dependence. `bayesfin.forecast` takes it as it takes a fit.
+
+    Attributes
+    ----------
+    fits : dict of DataTree
+    family : str
+    transforms : DataFrame
+        Shared dates by assets: where each return fell in its own one-step forecast.
+    posterior : xarray.Dataset
+        Draws of `corr`, and of `nu` for the t copula.
+    """
+
+    fits: dict[Hashable, xr.DataTree]
+    family: str
+    transforms: pd.DataFrame
+    posterior: xr.Dataset
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        """The posterior mean of the copula's correlations."""
+        return self._by_pair(self._parameters[0])
+
+    @property
+    def tail_dependence(self) -> pd.DataFrame:
+        """The posterior mean chance of one asset's extreme loss, given another's."""
+        return self._by_pair(dependence.tail_dependence(*self._parameters))
+
+    def forecast(
+        self,
+        horizon: int = 1,
+        *,
+        draws: int | None = None,
+        new_data: pd.DataFrame | None = None,
+        exog: Mapping[Hashable, Any] | None = None,
+        random_seed: Any = None,
+        **options: Any,
+    ) -> Predictive:
+        """Give the joint distribution, in which each asset has exactly its own fit's forecast.
+
+        Parameters
+        ----------
+        horizon, draws, random_seed, **options
+            As in `bayesfin.forecast`.
+        new_data : DataFrame, optional
+            Later returns, a column for each margin. They leave the dependence as it is.
+        exog : dict, optional
+            Each margin's `exog`, by its name.
+
+        Examples
+        --------
+        >>> table = bf.datasets.industries()[["Enrgy", "Utils"]]
+        >>> fits = bf.fit_many(bf.models.mean_covariance, table, method="exact")
+        >>> bf.copula(fits).forecast(horizon=3).draws.shape
+        (20000, 2)
+        """
+        rng, assets = seeded(random_seed), self.transforms.columns
+        draws = _DRAWS if draws is None else draws
+        require_count(draws, "draws", least=2, most=limits.DRAWS)
+        limits.require_memory(
+            _COPIES_OF_DRAWS * draws * len(assets),
+            f"Joining {draws:,} draws of {len(assets):,} assets",
+            "ask for fewer draws",
+        )
+        margins, first_steps = [], []
+        for name, own in self._shared_out(new_data, exog, options).items():
+            with naming(name):
+                margin = forecast(self.fits[name], horizon, draws=draws, random_seed=rng, **own)
+            assert margin.paths is not None
+            first_steps.append(np.sort(margin.paths.to_numpy()[:, 0, 0]))
+            margins.append(margin.replace(paths=None, conditional=None))
+        # Each margin's outcomes are ranked like a sum of that many dependent periods.
+        steps, sums = np.column_stack(first_steps), np.zeros((draws, len(assets)))
+        corr, nu = self._parameters
+        if not options.get("parameter_uncertainty", True):
+            corr, nu = corr.mean(axis=0, keepdims=True), nu.mean(keepdims=True)
+        for _ in range(horizon):
+            uniform = dependence.sample(corr, nu, -(-draws // len(corr)), rng)[:draws]
+            sums += np.take_along_axis(steps, (uniform * (draws - 1)).round().astype(int), axis=0)
+        ranks = np.lexsort((uniform, sums), axis=0).argsort(axis=0)
+        outcomes = np.sort(np.column_stack([margin.draws for margin in margins]), axis=0)
+        joint = np.take_along_axis(outcomes, ranks, axis=0)[rng.permutation(draws)]
+        return _joined(margins, pd.DataFrame(joint, columns=assets))
+
+    @property
+    def _parameters(self) -> tuple[np.ndarray, np.ndarray]:
+        corr, fat_tailed = self.posterior["corr"].to_numpy(), self.family == "t"
+        return corr, self.posterior["nu"].to_numpy() if fat_tailed else np.full(len(corr), np.inf)
+
+    def _by_pair(self, draws: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(draws.mean(axis=0), self.transforms.columns, self.transforms.columns)
+
+    def _shared_out(
+        self, new_data: Any, exog: Any, options: dict[str, Any]
+    ) -> dict[Hashable, dict[str, Any]]:
+        """Give each margin's arguments for `forecast`."""
+        assets, exog = self.transforms.columns, {} if exog is None else exog
+        if not isinstance(exog, Mapping):
+            raise InputError("A copula's exog must be a dict from a margin's name to its exog.")
+        require_names(pd.Index(list(exog)), assets, "exog", complete=False)
+        own = {name: options | {"exog": exog.get(name)} for name in assets}
+        if new_data is not None:
+            if not isinstance(new_data, pd.DataFrame):
+                raise InputError(f"new_data must be a DataFrame with each of {listing(assets)}.")
+            require_names(new_data.columns, assets, "new_data")
+            parts = {name: as_fitted(idata) for name, idata in self.fits.items()}
+            filtering = [name for name in assets if parts[name].family.filters]
+            for name in assets:
+                if name in filtering or not filtering:  # if none does, the first says so
+                    own[name]["new_data"] = new_data[name].rename(parts[name].assets[0])
+                else:
+                    own[name]["risk_free"] = None
+        return own
+
+    def _summary(self) -> Summary:
+        facts: dict[str, object] = {
+            "dates": f"{len(self.transforms):,}, {span(self.transforms.index)}"
+        }
+        if self.family == "t":
+            middle, low, high = np.quantile(self._parameters[1], [0.5, 0.05, 0.95])
+            facts["nu"] = f"{middle:.1f} (90% interval {low:.1f} to {high:.1f})"
+        title = f"{'Student t' if self.family == 't' else 'Gaussian'} copula, and its correlations"
+        return Summary(title, facts, self.correlation, default_format=".2f")
+
+
+def copula(
+    fits: Mapping[Hashable, xr.DataTree],
+    family: str = "t",
+    *,
+    random_seed: int | np.random.Generator | None = None,
+) -> Copula:
+    """Join fits of single assets, of any models, by how their surprises go together.
+
+    The dependence is estimated from the ranks of the margins' probability integral transforms, on
+    the dates that all share. It is constant, and forecasts carry its uncertainty.
+
+    Parameters
+    ----------
+    fits : dict of DataTree
+        By asset name, such as from `fit_many`. All must end on the same date.
+    family : {"t", "gaussian"}
+        Under the t, extreme moves come together; under the Gaussian they do not.
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    Copula
+
+    Examples
+    --------
+    >>> table = bf.datasets.industries()[["Enrgy", "Utils"]]
+    >>> joined = bf.copula(bf.fit_many(bf.models.mean_covariance, table, method="exact"))
+    >>> round(float(joined.correlation.loc["Enrgy", "Utils"]), 1)
+    0.5
+    """
+    require_choice(family, ["t", "gaussian"], "family")
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise InputError("copula takes a dict from each of at least 2 assets' names to its fit.")
+    require_count(len(fits), "The number of margins", most=_MOST_MARGINS)
+    rng, parts, columns = seeded(random_seed), {}, {}
+    for name, idata in fits.items():
+        with naming(name):
+            parts[name] = as_fitted(idata)
+            if len(parts[name].assets) != 1:
+                raise InputError("a margin must be a fit of one asset's returns.")
+    _require_alike(parts)
+    for name, idata in fits.items():
+        with naming(name):
+            columns[name] = pit(idata, random_seed=rng).values.to_frame(name)
+    transforms = _on_shared_dates(columns)
+    size, names = len(fits), transforms.columns.to_numpy()
+    draws = int(np.clip(_MOST_NUMBERS // size**2, _LEAST_PARAMETER_DRAWS, _PARAMETER_DRAWS))
+    ranks = transforms.to_numpy().argsort(axis=0).argsort(axis=0)
+    corr, nu = dependence.posterior(ranks, family == "t", draws, rng)
+    variables = {"corr": (("draw", "asset", "asset_b"), corr), "nu": ("draw", nu)}
+    posterior = xr.Dataset(variables, {"asset": names, "asset_b": names})
+    return Copula(dict(fits), family, transforms, posterior.drop_vars(["nu"] * (family != "t")))
+
+
+def _require_alike(parts: Mapping[Hashable, Fitted]) -> None:
+    """Refuse margins that do not forecast the same periods on the same terms."""
+    (first, ours), *others = parts.items()
+    for name, theirs in others:
+        both = listing([first, name])
+        if ours.convention.excess != theirs.convention.excess:
+            raise InputError(
+                f"Only one of {both} is of excess returns; give all risk_free=, or none."
+            )
+        if ours.response not in ours.tables or theirs.response not in theirs.tables:
+            continue  # the transforms are refused, with the reason
+        age = pd.DataFrame({"age": np.arange(len(theirs.returns))[::-1]}, theirs.returns.index)
+        if on_dates_of(ours.returns, age, (str(first), str(name))).iloc[-1, 0] != 0:
+            ends = " and ".join(when(fit.returns.index[-1]) for fit in (ours, theirs))
+            raise InputError(
+                f"{both} end on {ends}, so they forecast different periods; fit all margins up to "
+                "one date."
+            )
+        if ours.convention.periods_per_year != theirs.convention.periods_per_year:
+            raise InputError(
+                f"{both} have {ours.convention.periods_per_year} and "
+                f"{theirs.convention.periods_per_year} periods a year; fit them on the same dates."
+            )
+
+
+def _on_shared_dates(columns: Mapping[Hashable, pd.DataFrame]) -> pd.DataFrame:
+    (first, main), *others = columns.items()
+    aligned = (on_dates_of(main, table, (str(first), str(name))) for name, table in others)
+    shared = pd.concat([main, *aligned], axis=1).dropna()
+    require_dates(len(shared), max(_LEAST_DATES, 2 * len(columns)), "copula, across all margins,")
+    if len(shared) < _SHARE_WORTH_A_NOTE * (longest := max(map(len, columns.values()))):
+        shortest = min(columns, key=lambda name: len(columns[name]))
+        report(
+            f"The dependence comes from the {len(shared)} dates that all margins share, of up to "
+            f"{longest}; {listing([shortest])} has the fewest."
+        )
+    return shared
+
+
+def _joined(margins: list[Predictive], draws: pd.DataFrame) -> Predictive:
+    """Means and variances are the margins' own; the correlations are those of the draws."""
+    assets, first = draws.columns, margins[0]
+    missing = {
+        quantity: f"for {listing([name])}, {reason}"
+        for name, margin in zip(assets, margins, strict=True)
+        for quantity, reason in margin.missing.items()
+    }
+    mean, cov = pd.Series(np.nan, assets), None
+    if "mean" not in missing:
+        mean = pd.Series([margin.mean.iloc[0] for margin in margins], assets)
+    if "cov" not in missing:
+        sd = np.sqrt([margin.cov.iloc[0, 0] for margin in margins])
+        cov = pd.DataFrame(np.corrcoef(draws, rowvar=False) * np.outer(sd, sd), assets, assets)
+    paths = xr.DataArray(
+        draws.to_numpy()[:, None],
+        {"step": [1], "asset": assets.to_numpy()},
+        ("draw", "step", "asset"),
+    )
+    return Predictive(
+        mean=mean,
+        cov=cov,
+        draws=draws,
+        paths=paths if first.horizon == 1 else None,
+        horizon=first.horizon,
+        periods_per_year=first.periods_per_year,
+        as_of=max((margin.as_of for margin in margins if margin.as_of is not None), default=None),
+        excess=first.excess,
+        missing=missing,
+    )

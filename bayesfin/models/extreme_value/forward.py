@@ -1,0 +1,134 @@
+"""Simulating from fitted tails."""
+
+import numpy as np
+import pytensor.tensor as pt
+from scipy.special import exprel
+
+from bayesfin.errors import InputError
+from bayesfin.kernels.graphs import evaluate
+from bayesfin.models.extreme_value.filtering import NO_FILTER, Filter
+from bayesfin.models.extreme_value.laws import SIDES, Spliced
+from bayesfin.models.fitted import Ahead, Fitted, Simulation
+
+# A moment is refused once the usual 90% interval of xi reaches where it does not exist.
+_MOST_DOUBT = 0.05
+_ORDERS = {"expected_shortfall": 1, "mean": 1, "cov": 2, "coskewness": 3}
+# Moments leave out the furthest millionth of each tail, which keeps them finite in every draw.
+_REACH = -np.log(1e-6)
+_COPIES = 10
+
+
+def _filter(fit: Fitted) -> Filter:
+    return Filter(*fit.constants["garch"]) if "garch" in fit.constants else NO_FILTER
+
+
+def _history(fit: Fitted) -> np.ndarray:
+    return fit.returns.to_numpy()[:, 0]
+
+
+def _tails(fit: Fitted) -> list[np.ndarray]:
+    """Give xi and the scale of excesses over the threshold, for losses and then for gains."""
+    tails = []
+    for (side, sign), edge in zip(SIDES.items(), fit.constants["edges"][[0, -1]], strict=True):
+        xi, scale = fit.draws[f"{side}xi"], fit.draws[f"{side}scale"]
+        if f"{side}location" in fit.draws:
+            scale = scale + xi * (sign * edge - fit.draws[f"{side}location"])
+        tails += [xi, scale]
+    return tails
+
+
+def _law(fit: Fitted) -> Spliced:
+    mass, *tails = (pt.as_tensor(x[:, None]) for x in (fit.draws["mass"], *_tails(fit)))
+    return Spliced(pt.as_tensor(fit.constants["edges"]), mass, tails)
+
+
+def _residuals(fit: Fitted, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Give so many for each posterior draw."""
+
+    def of(block: Fitted) -> np.ndarray:
+        which, within = rng.random((2, block.size, count))
+        band = sum(which > total[:, None] for total in block.draws["mass"].cumsum(axis=1).T[:-1])
+        return evaluate([_law(block).from_bands(pt.as_tensor(band), pt.as_tensor(within))])[0]
+
+    return np.concatenate([of(block) for block in fit.in_blocks(_COPIES * count)])
+
+
+def _residual_moments(fit: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give E z, E z^2 and E[z^2; z < 0] for each draw."""
+    edges, mass, tails = fit.constants["edges"], fit.draws["mass"], _tails(fit)
+    inner, widths = mass[:, 1:-1], np.diff(edges)
+    moments = np.array(
+        [
+            inner @ (np.diff(edges**2) / widths / 2),
+            inner @ (np.diff(edges**3) / widths / 3),
+            inner @ (np.diff(np.minimum(edges, 0) ** 3) / widths / 3),
+        ]
+    )
+    nodes, weights = np.polynomial.legendre.leggauss(32)
+    depth = (nodes + 1) * _REACH / 2
+    weights = weights * np.exp(-depth) / (weights @ np.exp(-depth))
+    for end, sign, (xi, scale) in zip((0, -1), SIDES.values(), (tails[:2], tails[2:]), strict=True):
+        z = edges[end] + sign * scale[:, None] * depth * exprel(xi[:, None] * depth)
+        moments += mass[:, end] * (np.array([z, z**2, np.minimum(z, 0) ** 2]) @ weights)
+    return moments[0], moments[1], moments[2]
+
+
+def _missing(fit: Fitted) -> dict[str, str]:
+    reasons: dict[str, str] = {}
+    for side, tail in zip(SIDES, ("losses", "gains"), strict=True):
+        for quantity, order in _ORDERS.items():
+            if (share := np.mean(fit.draws[f"{side}xi"] >= 1 / order)) > _MOST_DOUBT:
+                reasons.setdefault(
+                    quantity,
+                    f"the tail of {tail} has no {('mean', 'variance', 'skewness')[order - 1]} "
+                    f"where {side}xi is {1 / order:.2g} or more, as it is in {share:.0%} of the "
+                    "draws; use value_at_risk, more data, or a prior that rules that out",
+                )
+    return reasons
+
+
+def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
+    """Simulate returns after the last date."""
+    garch, shape = _filter(fit), (fit.size, ahead.repeats, ahead.horizon)
+    z = _residuals(fit, ahead.repeats * ahead.horizon, ahead.rng).reshape(-1, ahead.horizon)
+    paths, sds = (x.reshape(shape).swapaxes(0, 1) for x in garch.paths(_history(fit), z))
+    first, second, downside = _residual_moments(fit)
+    h, (mean, variance) = sds[0, 0, 0] ** 2, np.zeros((2, fit.size))
+    for _ in range(ahead.horizon):
+        mean, variance = mean + garch.mu + first * np.sqrt(h), variance + (second - first**2) * h
+        h = garch.omega + (garch.alpha * second + garch.gamma * downside + garch.beta) * h
+    return Simulation(
+        paths[..., None],
+        mean[:, None],
+        variance[:, None, None],
+        {"volatility": sds} if fit.family.filters else {},
+        missing=_missing(fit),
+    )
+
+
+def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
+    """Give each date's standard deviation: the filter's times that of the residuals."""
+    if reason := _missing(fit).get("cov"):
+        raise InputError(f"This model has no volatility: {reason}.")
+    first, second, _ = _residual_moments(fit)
+    return np.outer(np.sqrt(second - first**2), _filter(fit).sds(_history(fit)))
+
+
+def _observed(fit: Fitted) -> tuple[np.ndarray, float, np.ndarray]:
+    """Give the observed returns, and the filter's mean and scale for them."""
+    garch, returns = _filter(fit), _history(fit)
+    seen = np.isfinite(returns)
+    return returns[seen], garch.mu, garch.sds(returns)[seen]
+
+
+def one_step(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """Give a draw of each observed date's return, given the dates before it."""
+    _, mean, sds = _observed(fit)
+    return (mean + sds * _residuals(fit, len(sds), rng))[..., None]
+
+
+def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """Give each observed date's log density."""
+    returns, mean, sds = _observed(fit)
+    z, blocks = pt.as_tensor((returns - mean) / sds), fit.in_blocks(len(sds))
+    return np.concatenate([evaluate([_law(b).log_density(z)])[0] for b in blocks]) - np.log(sds)
