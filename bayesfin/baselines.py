@@ -13,7 +13,8 @@ from scipy import linalg
 from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
 from bayesfin.data.tables import as_table, has_dates, require_dates, require_variation
 from bayesfin.errors import InputError
-from bayesfin.predictive import Predictive
+from bayesfin.labels import require_count
+from bayesfin.predictive import FactorForm, Predictive
 
 
 def sample_moments(returns: Any, **reading: Unpack[ReturnsOptions]) -> Predictive:
@@ -113,6 +114,40 @@ def ledoit_wolf(returns: Any, market: Any = None, **reading: Unpack[ReturnsOptio
     distance = np.sum((target - sample) ** 2)
     weight = np.clip(unshared.sum() / (dates * distance), 0, 1) if distance else 0
     return _predictive(checked, Y.mean(axis=0), sample + weight * (target - sample))
+
+
+def pca(returns: Any, n_factors: int, **reading: Unpack[ReturnsOptions]) -> Predictive:
+    """Keep the leading principal components of the sample covariance, and each asset's variance.
+
+    The result's `factors` holds the loadings on components of unit variance. It works with more
+    assets than dates.
+
+    Parameters
+    ----------
+    returns : DataFrame or array
+    n_factors : int
+        Fewer than the assets.
+    **reading
+        As in `sample_moments`.
+
+    Examples
+    --------
+    >>> bf.baselines.pca(bf.datasets.industries(), 3).factors.loadings.shape
+    (12, 3)
+    """
+    checked, Y = _simple_returns(returns, {}, reading)
+    require_count(n_factors, "n_factors", most=Y.shape[1] - 1)
+    require_dates(len(Y), n_factors + 2, f"pca with n_factors={n_factors}")
+    _, values, axes = np.linalg.svd((Y - Y.mean(axis=0)) / (len(Y) - 1) ** 0.5, full_matrices=False)
+    B, left = np.split(axes.T * values * np.where(axes.sum(axis=1) < 0, -1, 1), [n_factors], axis=1)
+    assets, names = checked.table.columns, [f"factor {k + 1}" for k in range(n_factors)]
+    form = FactorForm.known(
+        pd.Series(Y.mean(axis=0), assets),
+        pd.DataFrame(B, assets, names),
+        pd.DataFrame(np.eye(n_factors), names, names),
+        pd.Series(np.linalg.norm(left, axis=1), assets),
+    )
+    return _predictive(checked, Y.mean(axis=0), np.asarray(form.pooled)).replace(factors=form)
 
 
 def _simple_returns(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, optimize
 
+from bayesfin import limits
 from bayesfin.errors import InputError
 from bayesfin.evaluation.posteriors import Posterior
 from bayesfin.labels import by_name, listing, require_choice, require_count, require_names
@@ -163,7 +164,10 @@ def _posterior_moments(
         )
     rate = require_rate(horizon_rate(predictive, risk_free), what)
     kept = np.linspace(0, len(given.mean) - 1, min(draws, len(given.mean))).round().astype(int)
-    return given.mean[kept], given.cov[kept], rate, predictive.require_horizons_per_year(what)
+    assets = given.mean.shape[1]
+    limits.require_memory(3 * len(kept) * assets**2, f"{what} of {assets:,} assets", "lower draws=")
+    covs = np.asarray(given.cov[kept])
+    return given.mean[kept], covs, rate, predictive.require_horizons_per_year(what)
 
 
 def _benchmark(benchmark: Any, assets: pd.Index, constraints: list[str]) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import special
 
 from bayesfin.display import Displayed, Summary
 from bayesfin.errors import InputError
+from bayesfin.inference.compounding import MOST_KEPT_NUMBERS
 from bayesfin.inference.evidence import log_evidence
 from bayesfin.inference.fitting import fit
 from bayesfin.inference.forecasting import forecast
@@ -229,7 +230,8 @@ def _mixture(
     def pooled(arrays: list[Any], picks: list[np.ndarray], axes: int = 1) -> np.ndarray:
         """Stack the picked rows of each model, with the last `axes` in one order of assets."""
         rows = [
-            np.asarray(x)[pick][..., o] for x, pick, o in zip(arrays, picks, orders, strict=True)
+            np.asarray(x[pick] if axes == 2 else np.asarray(x)[pick])[..., o]
+            for x, pick, o in zip(arrays, picks, orders, strict=True)
         ]
         if axes == 2:
             rows = [x[:, order] for x, order in zip(rows, orders, strict=True)]
@@ -242,6 +244,9 @@ def _mixture(
     shuffled = rng.permutation(sum(map(len, picks)))
     given = [part.conditional for part in each if part.conditional]
     kept = _picks([len(x.mean) for x in given], weights, rng)
+    # A factor model has many more draws than there is room for as whole matrices.
+    step = -(-sum(map(len, kept)) * len(assets) ** 2 // MOST_KEPT_NUMBERS)
+    kept = [rows[::step] for rows in kept]
     conditional = pooled([x.mean for x in given], kept), pooled([x.cov for x in given], kept, 2)
     paths = pooled([part.paths for part in each], picks)[shuffled]
     steps = {"step": np.arange(1, first.horizon + 1), "asset": assets.to_numpy()}

@@ -10,7 +10,7 @@ from bayesfin.predictive import ConditionalMoments, FactorCovariance
 from bayesfin.predictive.factors import MOST_ASSETS_KEPT_DENSE
 from bayesfin.predictive.low_rank import total_covariance
 
-_MOST_KEPT_NUMBERS = 20_000_000
+MOST_KEPT_NUMBERS = 20_000_000
 _NUMBERS_AT_ONCE = 2_000_000
 _DRAWS_COMPOUNDED_IN_FULL = 32
 
@@ -56,7 +56,7 @@ def horizon_moments(
             pooled = mean, cov
         else:  # most of the compounded mean's Monte Carlo error is that of the sum
             pooled = pooled[0] + mean - simulation.mean.mean(axis=0) / scale, pooled[1]
-    kept = moments(slice(None, None, -(-draws * assets**2 // _MOST_KEPT_NUMBERS)))
+    kept = moments(slice(None, None, -(-draws * assets**2 // MOST_KEPT_NUMBERS)))
     if convention.kind == "log":
         pooled, kept = _lognormal(*pooled), _lognormal(*kept)
     return *pooled, ConditionalMoments(*kept)

@@ -13,13 +13,13 @@ from bayesfin.data.regressors import check_regressors, new_rows, with_constant
 from bayesfin.data.returns import ReturnsOptions, check_returns
 from bayesfin.data.tables import refuse_cells, require_dates, require_variation
 from bayesfin.errors import InputError
-from bayesfin.kernels.shortcuts import SUM, remember
 from bayesfin.labels import listing
 from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Ahead, Fitted, Outcomes, Simulation
-from bayesfin.models.parts.building import Tensor, data, declare, dim, new_model, setting
+from bayesfin.models.parts.building import data, dim, new_model, setting
 from bayesfin.models.parts.linear import data_with_gaps
 from bayesfin.models.parts.priors import Priors, PriorsArgument
+from bayesfin.models.parts.separate import observe_separately
 from bayesfin.models.registry import register
 from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.joint import require_independent
@@ -126,15 +126,9 @@ def hierarchical_betas(
             scale=sigma / setting(np.sqrt(Y.count())),
             dims=[asset],
         )
-        declare(
-            "returns",
-            "Normal",
-            [data("factors", F, date, factor), alpha, beta, sigma, setting(own.B)],
-            logp=_logp,
-            draw=lambda F, alpha, beta, sigma, near: pm.Normal.dist(alpha + F @ beta, sigma),
-            dims=(date, asset),
-            observed=data_with_gaps("observed_returns", Y, date, asset),
-        )
+        parts = data("factors", F, date, factor), alpha, beta, sigma, setting(own.B)
+        observed = data_with_gaps("observed_returns", Y, date, asset)
+        observe_separately("returns", observed, (date, asset), *parts)
     for key, sd in {"beta_sd": spread, "sigma": sigma}.items():
         if sd.owner is None and not sd.get_value().all():
             raise InputError(f"The fixed value of {key!r} must be positive.")
@@ -163,19 +157,6 @@ class _Separate:
             variance = np.sum((y - x @ B) ** 2) / spare if spare > 1 else y.var(ddof=1)
             parts.append((B, variance**0.5, variance * np.diag(inverse)[1:], x[:, 1:].mean(axis=0)))
         return cls(*(np.array(part).T for part in zip(*parts, strict=True)))
-
-
-def _logp(Y: Tensor, F: Tensor, alpha: Tensor, beta: Tensor, sigma: Tensor, near: Tensor) -> Tensor:
-    """Give each date's log density. Its sum comes from each asset's cross-products about `near`."""
-    present, X = 1.0 - pt.isnan(Y), pt.concatenate([pt.ones((F.shape[0], 1)), F], axis=1)
-    E = pt.switch(pt.isnan(Y), 0, Y - X @ near)
-    shift = pt.concatenate([alpha[None], beta]) - near
-    constant = pt.log(sigma) + np.log(2 * np.pi) / 2
-    each = -pt.sum(present * (((E - X @ shift) / sigma) ** 2 / 2 + constant), axis=1)
-    products = pt.tensordot(X[:, :, None] * X[:, None, :], present, axes=[[0], [0]])
-    pulled = pt.sum(products * shift, axis=1) - 2 * X.T @ E
-    squares = pt.sum(E**2, axis=0) + pt.sum(pulled * shift, axis=0)
-    return remember(each, SUM, -pt.sum(squares / sigma**2 / 2 + present.sum(axis=0) * constant))
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:

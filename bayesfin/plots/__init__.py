@@ -5,6 +5,7 @@ from bayesfin.plots.checks import comparison, log_scores, pit, predictive_check
 from bayesfin.plots.forecasts import fan
 from bayesfin.plots.portfolios import allocation_by_horizon, frontier, weights
 from bayesfin.plots.pricing import security_market_line, views, weights_by_belief
+from bayesfin.plots.risk import risk_contributions
 from bayesfin.plots.states import regimes, volatility
 from bayesfin.plots.subsets import inclusion, top_subsets
 
@@ -20,6 +21,7 @@ __all__ = [
     "pit",
     "predictive_check",
     "regimes",
+    "risk_contributions",
     "security_market_line",
     "top_subsets",
     "views",
