@@ -57,7 +57,7 @@ class Scenarios:
         if (size := round(len(losses) * (1 - level), 8)) < _LEAST_TAIL:
             raise InputError(
                 f"The equilibrium at level={level:g} rests on the worst {size:.3g} of "
-                f"{len(losses):,} scenarios, and needs {_LEAST_TAIL}; give more, or lower the level."
+                f"{len(losses):,} scenarios, and needs {_LEAST_TAIL}; give more, or lower level."
             )
         edge = np.sort(losses)[-int(np.ceil(size))]
         past, on_edge = losses > edge, losses == edge
