@@ -13,10 +13,8 @@ from typer import Context, Option
 
 import bayesfin as bf
 from bayesfin.cli import options as o
+from bayesfin.cli.risk import Model as RiskModel
 
-RiskModel = Literal[
-    "garch", "gjr", "egarch", "absolute", "switching_garch", "stochastic_volatility"
-]
 Model = Literal["mean_covariance", "capm", "apt", "black_litterman", RiskModel]
 _FOR_PORTFOLIOS = (
     *("factors", "mispricing_sd", "mandate", "objective", "risk_aversion", "target"),

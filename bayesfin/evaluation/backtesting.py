@@ -124,7 +124,7 @@ def backtest(
             if desk is None and predictive is not None:
                 outcomes = Outcomes.of(table, row, modeller.stated, reading)
                 desk = _Desk(windows, outcomes, row, every, portfolio, infeasible == "raise")
-                desk.open(predictive.assets, initial, cost, baselines)
+                desk.open(predictive, initial, cost, baselines)
             if desk is not None and (refusal := desk.rebalance(row, predictive)):
                 log.failures[table.index[row]] = refusal
     failures = log.close("so nothing was traded then")
@@ -144,10 +144,11 @@ class _Desk:
     strict: bool
     refusals: dict[Hashable, str] = field(default_factory=dict)
 
-    def open(self, forecast_assets: pd.Index, initial: Any, cost: Any, baselines: bool) -> None:
+    def open(self, first: Predictive, initial: Any, cost: Any, baselines: bool) -> None:
         """Start the accounts, over the table's assets and any factors that the model can hold."""
         table, convention = self.windows.table, self.outcomes.convention
-        self.assets = table.columns.append(forecast_assets[~forecast_assets.isin(table.columns)])
+        self.assets = table.columns.append(first.assets[~first.assets.isin(table.columns)])
+        self.like = first  # the plug-in forecasts take its frequency and its kind of return
         self.realised = self.outcomes.simple(self.assets)
         self.rates = self.outcomes.rates
         if self.rates is not None:
@@ -175,7 +176,6 @@ class _Desk:
                 refusal = Failure.of(error)
         if _EQUAL in self.ledgers and not past.empty:
             targets[_EQUAL] = self.assets.isin(past.columns) / past.shape[1]
-            self.like = predictive or self.like
             try:
                 targets[_MARKOWITZ] = self._choose(self._plug_in(row, past), _MARKOWITZ)
             except InputError as error:

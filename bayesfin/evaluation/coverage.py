@@ -25,7 +25,7 @@ def coverage_tests(breaches: np.ndarray, level: float) -> pd.DataFrame:
     counts = np.bincount(breaches, minlength=2)
     frequency = _deviance(counts, len(breaches) * np.array([level, 1 - level]))
     pairs = np.bincount(2 * breaches[:-1] + breaches[1:], minlength=4).reshape(2, 2)
-    unrelated = np.outer(pairs.sum(axis=1), pairs.sum(axis=0)) / max(pairs.sum(), 1)
+    unrelated = np.outer(pairs.sum(axis=1), pairs.sum(axis=0)) / max(len(breaches) - 1, 1)
     independence = _deviance(pairs, unrelated)
     ratios = np.array([frequency, independence, frequency + independence])
     names = pd.Index(["Kupiec", "independence", "conditional coverage"], name="test")

@@ -34,7 +34,7 @@ class Ledger:
         self.turnover.append(float(traded.sum()))
         for row, rate in zip(returns, rates, strict=True):
             if (missing := np.isnan(row) & (np.abs(self.held) > DUST)).any():
-                self.gaps += [(len(self.returns), asset) for asset in np.flatnonzero(missing)]
+                self.gaps += [(len(self.returns), asset) for asset in missing.nonzero()[0].tolist()]
             values = self.held * (1 + np.nan_to_num(row))
             growth = values.sum() + (1 - self.held.sum()) * (1 + rate)
             self.ruined = bool(growth <= 0 or cost >= 1)

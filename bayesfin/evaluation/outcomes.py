@@ -18,13 +18,12 @@ from bayesfin.labels import listing, when
 class Outcomes:
     """Total returns and the risk-free return of each date, in the input's own unit and kind.
 
-    `rates` is None where no rate is known. `keywords` say how the returns were read.
+    `rates` is None where no rate is known. `others` holds the model's other tables.
     """
 
     table: pd.DataFrame
     rates: pd.Series | None
     convention: Convention
-    keywords: Mapping[str, Any]
     others: Mapping[str, pd.DataFrame]
 
     @classmethod
@@ -34,7 +33,8 @@ class Outcomes:
         """Read `table` as stated, or else as the model did. Rates must exist from row `first`."""
         keywords = _merged(stated, seen.keywords if seen else {})
         rate = keywords.get("risk_free")
-        total = check_returns(table, must_vary=False, **keywords | {"risk_free": None})
+        as_total = {key: value for key, value in keywords.items() if key != "risk_free"}
+        total = check_returns(table, must_vary=False, **as_total)
         rates = None
         if rate is not None:
             with held_reports():  # the rate need not reach back to the first window
@@ -47,7 +47,7 @@ class Outcomes:
                     "covers; pass it the whole Series as risk_free=, or cut the returns."
                 )
             rates = rates.fillna(0.0)
-        return cls(table, rates, total.convention, keywords, seen.others if seen else {})
+        return cls(table, rates, total.convention, seen.others if seen else {})
 
     def simple(self, assets: pd.Index, *, excess: bool = False) -> np.ndarray:
         """Give decimal simple returns by date and asset, with NaN for a gap."""

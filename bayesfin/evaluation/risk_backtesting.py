@@ -13,6 +13,8 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bayesfin import limits
+from bayesfin.data.dates import on_dates_of
+from bayesfin.data.tables import as_table
 from bayesfin.data.watching import Reading
 from bayesfin.errors import InputError, report
 from bayesfin.evaluation.outcomes import Outcomes
@@ -93,7 +95,7 @@ def backtest_risk(
     >>> result.tests.index.tolist()
     ['Kupiec', 'independence', 'conditional coverage']
     """
-    windows = Windows.of(returns, window, expanding, min_history=1)
+    windows = Windows.of(returns, window, expanding, min_history=None)
     table, level = windows.table, checks.probability_level(level)
     require_count(horizon, "horizon", most=limits.HORIZON)
     require_count(refit_every, "refit_every")
@@ -193,6 +195,9 @@ class _Forecaster:
         later, steps = pd.concat([past.iloc[len(past) - empty :], later]), steps + empty
         rng = self.modeller.fitter.generator(key, "forecast")
         if not isinstance(made, xr.DataTree):  # an Average
+            if not any(trusted(one, None, None, True).family.filters for one in made.fits.values()):
+                still = forecast(made, self.horizon, random_seed=rng, **options)
+                return _Block([self._figures(still)] * len(steps), still.excess, reading)
             each = [
                 forecast(
                     made, self.horizon, random_seed=rng, **_news(later[:n], reading), **options
@@ -219,15 +224,15 @@ class _Forecaster:
         rng: np.random.Generator,
     ) -> Iterator[Figures]:
         draws, exog, known = options["draws"], options.get("exog"), len(fit.returns)
-        if not fit.family.filters and exog is None:
-            yield from [self._figures(predictive_of(fit, self.horizon, draws, None, rng))] * len(
-                steps
-            )
+        if not fit.family.filters and isinstance(getattr(exog, "index", None), pd.DatetimeIndex):
+            for step in steps:
+                coming = _after(exog, later[:step])
+                yield self._figures(predictive_of(fit, self.horizon, draws, coming, rng))
             return
         if not fit.family.filters:
-            for step in steps:
-                coming = exog.loc[exog.index > later.index[step - 1]] if step else exog
-                yield self._figures(predictive_of(fit, self.horizon, draws, coming, rng))
+            yield from [self._figures(predictive_of(fit, self.horizon, draws, exog, rng))] * len(
+                steps
+            )
             return
         if len(later.columns) > 1:
             later = later[later.columns.intersection(fit.assets)]
@@ -271,7 +276,7 @@ class _Forecaster:
 
 def _news(later: pd.DataFrame, reading: Reading | None) -> dict[str, Any]:
     """Give the keywords with which `forecast` takes in the returns since the fit."""
-    if later.empty:
+    if later.isna().all(axis=None):
         return {}
     if reading is None:
         raise Misuse(
@@ -280,3 +285,15 @@ def _news(later: pd.DataFrame, reading: Reading | None) -> dict[str, Any]:
         )
     rate = reading.keywords["risk_free"]
     return {"new_data": later} | ({"risk_free": rate} if np.ndim(rate) else {})
+
+
+def _after(exog: Any, seen: pd.DataFrame) -> Any:
+    """Drop the regressors of dates that have passed since the fit, however they are stamped."""
+    if seen.empty:
+        return exog
+    table = as_table(exog, "exog")
+    rows = pd.DataFrame({"row": np.arange(len(table))}, table.index)
+    last = on_dates_of(seen, rows, ("returns", "exog"))["row"].iloc[-1]
+    if np.isnan(last):
+        raise InputError(f"exog has no row for {when(seen.index[-1])}; give one for each date.")
+    return table.iloc[int(last) + 1 :]

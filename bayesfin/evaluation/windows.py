@@ -1,6 +1,6 @@
 """What both backtests share: the windows of the past, and what a user's model makes of each."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -111,11 +111,17 @@ class Modeller:
     def run(self, past: pd.DataFrame) -> tuple[Any, Reading | None]:
         """Give a fit or a `Predictive`, and how the model read `past` if it left it unchanged."""
         if past.empty:
-            raise InputError("No asset has min_history= returns in the window and still trades.")
+            raise InputError("No asset that still trades has enough returns in the window.")
         with watched_readings() as readings:
             given = past.iloc[:, 0] if self.takes_series else past
             made = self.function(given.copy(), **self.passed)
         reading = next((each for each in readings if _is_part_of(each.table, past)), None)
+        logs = any(each.keywords["kind"] == "log" for each in readings)
+        if logs and reading is None and "kind" not in self.stated:
+            raise Misuse(
+                "The model changes the returns and then reads them as log returns, so what they "
+                'were is unclear; pass kind="simple" or kind="log" to the backtest.'
+            )
         if isinstance(made, Predictive | xr.DataTree | Average):
             self._refuse_idle_options(made)
         else:
@@ -168,7 +174,7 @@ def walk(
     executor: Executor | None,
     progress: bool,
     ahead: int = MOST_AHEAD,
-) -> Iterator[tuple[int, Any]]:
+) -> Generator[tuple[int, Any]]:
     """Run a job for each row, and give its value in order; None where it failed."""
     jobs = ((row, arguments(row)) for row in rows)
     with (

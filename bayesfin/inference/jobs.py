@@ -4,7 +4,7 @@ import pickle
 import re
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -79,7 +79,7 @@ def run_jobs(
     executor: Executor | None,
     shown: Progress,
     ahead: int = MOST_AHEAD,
-) -> Iterator[tuple[Any, Outcome]]:
+) -> Generator[tuple[Any, Outcome]]:
     """Call `function` on the arguments of each named job, and give the outcomes in order.
 
     At most `ahead` jobs are submitted and not yet taken, which bounds the memory. Closing the

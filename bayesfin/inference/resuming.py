@@ -20,13 +20,13 @@ from bayesfin.errors import ConvergenceWarning, InputError, report
 from bayesfin.inference import exact
 from bayesfin.inference.convergence import verdict
 from bayesfin.inference.fitting import fit
-from bayesfin.inference.jobs import Misuse
 from bayesfin.inference.storage import load, save
 from bayesfin.kernels.graphs import fingerprint
 from bayesfin.labels import seeded
 from bayesfin.models.registry import specs_of
 
 _LONGEST_NAME = 40
+_NOT_FOR_NUTPIE = set(signature(fit).parameters)
 # Spread over four chains. A mean is then good to 4.5% of its posterior standard deviation.
 _QUICK_EXACT_DRAWS = 125
 
@@ -72,7 +72,9 @@ class Fitter:
     def fit(self, model: pm.Model, name: str) -> xr.DataTree:
         """Fit a model, or load the fit that an earlier run saved of the very same job."""
         if not isinstance(model, pm.BaseModel):
-            raise Misuse(f"The model function must give a pymc.Model, not {type(model).__name__}.")
+            raise InputError(
+                f"The model function must give a pymc.Model, not {type(model).__name__}."
+            )
         options = self._options_for(model)
         path = self._path(model, name, options)
         if path and path.exists():
@@ -90,19 +92,15 @@ class Fitter:
         return idata
 
     def _options_for(self, model: pm.Model) -> dict[str, Any]:
-        options = dict(self.options)
+        options, specs = dict(self.options), specs_of(model.root)
         if not options.get("method"):
-            specs, for_nutpie = specs_of(model.root), set(options) - set(signature(fit).parameters)
-            if exact.obstacle(specs):
-                options["method"] = "nuts"
-            else:
-                options["method"] = "exact" if self.quick and not for_nutpie else specs[0]["method"]
-        if self.quick and options["method"] == "exact" and not options.get("draws"):
-            specs = specs_of(model.root)
-            if not any(spec["chained"] for spec in specs):
-                stored = model.free_RVs + model.deterministics
-                chains = options.get("chains", 4)
-                options["draws"] = exact.affordable_draws(model, stored, chains, _QUICK_EXACT_DRAWS)
+            quick = self.quick and set(options) <= _NOT_FOR_NUTPIE
+            possible = not exact.obstacle(specs)
+            options["method"] = ("exact" if quick else specs[0]["method"]) if possible else "nuts"
+        independent = options["method"] == "exact" and not any(spec["chained"] for spec in specs)
+        if self.quick and independent and options.get("draws") is None:
+            stored, chains = model.free_RVs + model.deterministics, options.get("chains", 4)
+            options["draws"] = exact.affordable_draws(model, stored, chains, _QUICK_EXACT_DRAWS)
         return options
 
     def _path(self, model: pm.Model, name: str, options: Mapping[str, Any]) -> Path | None:

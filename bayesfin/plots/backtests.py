@@ -6,8 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from bayesfin.errors import InputError
-from bayesfin.plots.style import MAIN, QUIET, SECOND, axes
+from bayesfin.plots.style import MAIN, QUIET, SECOND, axes, legend, require_result, timeline
 
 _COLOURS = {"model": MAIN, "equal weights": QUIET, "plug-in Markowitz": SECOND}
 # Over a wider range than this, a linear scale would flatten the early years.
@@ -32,7 +31,7 @@ def wealth(backtest: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax = bf.plots.wealth(result)
     """
     paths = _paths(backtest, "wealth")
-    ax = _lines(axes(ax, "Growth of 1, after costs"), paths, "upper left")
+    ax = _lines(axes(ax, "Growth of 1, after costs"), paths)
     low, high = paths.min(axis=None), paths.max(axis=None)
     if low > 0 and high / low > _MOST_LINEAR_RATIO:
         ax.set_yscale("log")
@@ -61,7 +60,7 @@ def drawdown(backtest: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax = bf.plots.drawdown(result)
     """
     paths = -_paths(backtest, "drawdown")
-    return _lines(axes(ax, "Drawdown", percent="y"), paths, "best")
+    return _lines(axes(ax, "Drawdown", percent="y"), paths)
 
 
 def breaches(backtest: Any, *, ax: Axes | None = None) -> Axes:
@@ -81,31 +80,31 @@ def breaches(backtest: Any, *, ax: Axes | None = None) -> Axes:
     >>> returns = bf.datasets.sp500()[-500:]
     >>> ax = bf.plots.breaches(bf.backtest_risk(returns, bf.baselines.sample_moments, window=250))
     """
-    if not hasattr(backtest, "breaches"):
-        raise InputError("breaches draws the result of bayesfin.backtest_risk.")
+    require_result(backtest, hasattr(backtest, "breaches"), "breaches", "a backtest_risk")
     returns, hit = backtest.returns, backtest.breaches
     title = (
         f"{100 * backtest.level:g}% value at risk: {hit.sum():,} breaches, "
         f"{len(hit) * (1 - backtest.level):,.1f} expected"
     )
     ax = axes(ax, title, percent="" if backtest.in_money else "y")
-    ax.plot(returns, ".", color=QUIET, markersize=2, label="return")
-    ax.plot(-backtest.value_at_risk, color=MAIN, linewidth=0.9, label="value at risk")
-    ax.plot(returns[hit], "o", color=SECOND, markersize=3.5, label="breach")
-    ax.legend(frameon=False, ncols=3, loc="best")
+    x = timeline(ax, returns.index)
+    ax.plot(x, returns, ".", color=QUIET, markersize=2, label="return")
+    ax.plot(x, -backtest.value_at_risk, color=MAIN, linewidth=0.9, label="value at risk")
+    ax.plot(x[hit], returns[hit], "o", color=SECOND, markersize=3.5, label="breach")
+    legend(ax)
     return ax
 
 
 def _paths(backtest: Any, name: str) -> pd.DataFrame:
-    if not hasattr(backtest, "strategies"):
-        raise InputError(f"{name} draws the result of bayesfin.backtest.")
+    require_result(backtest, hasattr(backtest, "strategies"), name, "a backtest")
     return pd.DataFrame({key: getattr(each, name) for key, each in backtest.strategies.items()})
 
 
-def _lines(ax: Axes, paths: pd.DataFrame, corner: Any) -> Axes:
+def _lines(ax: Axes, paths: pd.DataFrame) -> Axes:
+    x = timeline(ax, paths.index)
     for name, path in paths.items():
         own = name == "model"
-        style = {"linewidth": 1.5 if own else 1, "zorder": 3 if own else 2}
-        ax.plot(path, color=_COLOURS[name], label=name, **style)
-    ax.legend(frameon=False, loc=corner)
+        style: dict[str, Any] = {"linewidth": 1.5 if own else 1, "zorder": 3 if own else 2}
+        ax.plot(x, path, color=_COLOURS[name], label=name, **style)
+    legend(ax)
     return ax

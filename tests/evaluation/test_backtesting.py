@@ -194,6 +194,7 @@ def test_arrays_and_one_series_work_and_print():
         ({"model": lambda past: past}, "must give a pymc.Model"),
         ({"model": lambda past: sample_moments(past), "kind": "log"}, "pass it to the model too"),
         ({"model": partial(sample_moments, risk_free=BILLS[:-1])}, "no value on 2017-03-31"),
+        ({"model": lambda past: sample_moments(np.log1p(past), kind="log")}, "is unclear"),
         ({"draws": 100}, "'draws' has no effect"),
         ({"forecast_options": {"horizon": 3}}, "sets 'horizon'"),
         ({"executor": 2}, "executor must be"),

@@ -112,6 +112,32 @@ def test_forecasts_between_refits_are_those_of_new_data(horizon):
     assert result.returns.iloc[0] == pytest.approx(first)
 
 
+def test_regressors_and_averages_move_with_the_date():
+    factors = bf.datasets.factors()[-64:]
+    y, X = factors["SMB"], factors[["Mkt-RF"]].set_axis(factors.index.to_period("M").start_time)
+    fit = partial(bf.fit, method="exact", draws=250, random_seed=1, progress=False)
+    idata = fit(bf.models.regression(y[:60], X))
+    expected = [
+        bf.forecast(idata, exog=dict(X.iloc[row])).value_at_risk(0.9) for row in range(60, 64)
+    ]
+    found = run(y, lambda past: idata, 0.9, window=60, forecast_options={"exog": X}, random_seed=1)
+    # A normal's 90% quantile from 20,000 draws is good to 0.012 standard deviations.
+    np.testing.assert_allclose(found.value_at_risk, expected, atol=4.5 * 0.014 * y.std())
+    pooled = run(
+        y, lambda past: bf.average({"only": fit(bf.models.mean_covariance(past))}), window=60
+    )
+    assert pooled.value_at_risk.nunique() == 1
+
+
+@pytest.mark.xdist_group("garch")
+def test_rows_without_dates_and_a_window_that_ends_in_a_gap():
+    returns = SP500[-256:].mask(np.isin(np.arange(256), [249, 252]))
+    with pytest.warns(bf.DataWarning, match="Left out 1 of 6"):
+        dated, bare = (run(x, random_seed=1) for x in (returns, returns.to_numpy()))
+    assert bare.returns.index.tolist() == [250, 251, 253, 254, 255]
+    np.testing.assert_allclose(dated.value_at_risk, bare.value_at_risk, rtol=4.5 * ERROR)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "factory",

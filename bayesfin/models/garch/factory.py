@@ -209,4 +209,5 @@ _FAMILY = register(
     volatility=forward.volatility,
     log_likelihood=forward.log_likelihood,
     one_step=forward.one_step,
+    onwards=forward.onwards,
 )

@@ -195,4 +195,5 @@ _FAMILY = register(
     jumps=forward.jumps,
     log_likelihood=forward.log_likelihood,
     one_step=forward.one_step,
+    onwards=forward.onwards,
 )

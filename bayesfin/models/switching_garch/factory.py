@@ -239,4 +239,5 @@ _FAMILY = register(
     regimes=forward.regimes,
     log_likelihood=forward.log_likelihood,
     one_step=forward.one_step,
+    onwards=forward.onwards,
 )
