@@ -119,6 +119,12 @@ def _score(
 ) -> tuple[pd.DataFrame, pd.Series]:
     require_count(draws, "draws", least=_LEAST_DRAWS, most=limits.DRAWS)
     sources = sources_of(fits, models)
+    for name, source in sources.items():
+        if "views" in source.fit.family.abilities:
+            raise InputError(
+                f"{listing([name])} rests on today's market weights and views, which can't be "
+                "scored on past dates; use a backtest that gives it those of each date."
+            )
     own = {name: source.idata for name, source in sources.items()}
     for name, idata in with_rival_factors(dict(own), rng).items():
         sources[name] = sources[name] if idata is own[name] else Source(idata)

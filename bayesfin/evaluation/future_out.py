@@ -7,6 +7,7 @@ of the dates, and can't weigh by other series than those it scores.
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -114,7 +115,8 @@ def _refit(
         raise InputError(
             f"It can't be fitted to the dates before {when(date)}, so pass a later start=: {error}"
         ) from None
-    specs, options = specs_of(model), {}
+    specs = specs_of(model)
+    options: dict[str, Any] = {}
     if not exact.obstacle(specs):
         options = {"method": "exact", "draws": None if specs[0]["chained"] else draws // _CHAINS}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -128,9 +130,10 @@ def _refit(
     _require_past_of(whole, part, date)
     part = part.thinned(draws)
     dates = {dim: whole.labels[dim] for dim in ("date", "calendar") if dim in whole.labels}
-    return replace(
-        part, tables=whole.tables, labels={**part.labels, **dates}
-    ), judged.status == "good"
+    # A refit keeps its own constants, which know no later date, but for data that has no date axis.
+    constants = {name: whole.constants[name] for name in whole.options.get("of_all_dates", ())}
+    part = replace(part, labels={**part.labels, **dates}, constants={**part.constants, **constants})
+    return replace(part, tables=whole.tables), judged.status == "good"
 
 
 def _require_past_of(whole: Fitted, part: Fitted, date: object) -> None:
@@ -146,5 +149,6 @@ def _require_past_of(whole: Fitted, part: Fitted, date: object) -> None:
             "Its factory built another model, or one of other observations. A factory in models= "
             "is given the fit's own returns: in their unit and kind, less any risk-free rate."
         )
-    if "group" in whole.labels and not whole.labels["group"].equals(part.labels.get("group")):
-        raise InputError(f"Some group has no data before {when(date)}; pass a later start=.")
+    for dim in ("group", "factor") if "of_all_dates" in whole.options else ("group",):
+        if dim in whole.labels and not whole.labels[dim].equals(part.labels.get(dim)):
+            raise InputError(f"Some {dim} has no data before {when(date)}; pass a later start=.")

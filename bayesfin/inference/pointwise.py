@@ -93,9 +93,13 @@ def log_densities(
     if lacking := [x.name for x in used if x.name not in draws]:
         raise InputError(f"The fit has no draws of {listing(lacking)}.")
     batched = {x: x.type.clone(shape=(None, *x.type.shape))(x.name) for x in used}
+    count = batched[used[0]].shape[0]
     function = pytensor.function(
         list(batched.values()),
-        vectorize_graph(terms, batched),
+        [
+            x if x.ndim > term.ndim else x[None].repeat(count, axis=0)  # a flat prior, say
+            for x, term in zip(vectorize_graph(terms, batched), terms, strict=True)
+        ],
         mode=None if any(isinstance(v.owner_op, Scan) for v in graph) else Mode("py", None),
         allow_input_downcast=True,
     )

@@ -48,12 +48,17 @@ def encoded(value: Any) -> Any:
             return {"dict": encoded(list(value.items()))}
         case np.ndarray():
             return _array(value)
+        case pd.MultiIndex():
+            levels = [value.get_level_values(i) for i in range(value.nlevels)]
+            return {"levels": encoded([levels, list(value.names)])}
+        case pd.Index():
+            return {"index": _array(value.to_numpy())}
         case pd.Series():
             value = _with_plain_dates(value)
-            return {"series": encoded([value.to_numpy(), value.index.to_numpy(), value.name])}
+            return {"series": encoded([value.to_numpy(), value.index, value.name])}
         case pd.DataFrame():
             value = _with_plain_dates(value)
-            return {"frame": [_array(x.to_numpy()) for x in (value, *value.axes)]}
+            return {"frame": encoded([value.to_numpy(), *value.axes])}
         case pt.TensorVariable():
             return _distribution(value)
     if hasattr(value, "to_pymc"):
@@ -76,6 +81,9 @@ def decoded(value: Any) -> Any:
 def rows_of(table: pd.Series | pd.DataFrame) -> pd.Series:
     """Give the position of each row, by its date as a factory reads it if it has one."""
     positions = pd.Series(np.arange(len(table)), table.index)
+    if table.index.nlevels > 1:  # a long table, whose first level may hold dates
+        codes, firsts = table.index.get_level_values(0).factorize()
+        return positions.set_axis(rows_of(pd.Series(0, firsts)).sort_values().index[codes])
     try:
         return as_table(positions, "rows")["rows"].astype(int)
     except InputError:  # labelled by something else, such as assets
@@ -83,7 +91,8 @@ def rows_of(table: pd.Series | pd.DataFrame) -> pd.Series:
 
 
 def _with_plain_dates(table: Any) -> Any:
-    if table.index.inferred_type in ("string", "integer") or not has_dates(rows := rows_of(table)):
+    plain = table.index.nlevels > 1 or table.index.inferred_type in ("string", "integer")
+    if plain or not has_dates(rows := rows_of(table)):
         return table
     return table.iloc[rows.to_numpy()].set_axis(rows.index)
 
@@ -128,8 +137,10 @@ _DECODERS: dict[str, Any] = {
     "dict": dict,
     "array": lambda text: np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False),
     "objects": lambda items: np.array(items, dtype=object),
-    "series": lambda x: pd.Series(x[0], _labels(x[1]), name=x[2]).infer_objects(),
-    "frame": lambda x: pd.DataFrame(x[0], _labels(x[1]), _labels(x[2])).infer_objects(),
+    "index": _labels,
+    "levels": lambda x: pd.MultiIndex.from_arrays(x[0], names=x[1]),
+    "series": lambda x: pd.Series(x[0], x[1], name=x[2]).infer_objects(),
+    "frame": lambda x: pd.DataFrame(*x).infer_objects(),
     "distribution": lambda x: _drawn_from(*x),
     "record": lambda x: _RECORDS[x[0]](**x[1]),
 }

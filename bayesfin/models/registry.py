@@ -81,7 +81,8 @@ class Family:
             The log marginal likelihood, where the prior is proper and it has a closed form. Give
             it with `returns.table` in the input's own unit; that table's Jacobian is added here.
         **options
-            Whatever the family's functions need to know, as JSON values.
+            Whatever the family's functions need to know, as JSON values. `of_all_dates` lists
+            data that grows with the sample yet has no date axis, which a refit takes from the fit.
         """
         if log_evidence is not None and returns is not None:
             jacobian = returns.convention.log_jacobian(returns.table.to_numpy())

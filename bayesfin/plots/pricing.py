@@ -149,10 +149,10 @@ def views(idata: xr.DataTree, *, prob: float = 0.9, ax: Axes | None = None, **op
     from bayesfin.inference.views import as_built
 
     tails = (1 + np.array([-1, 0, 1]) * probability_level(prob)) / 2
-    arguments = idata, options.pop("model", None), options.pop("name", None)
-    fit = as_built(*arguments, **({"force": False} | options))
+    options = {"model": None, "name": None, "force": False} | options
+    fit = as_built(idata, **options)
     stated, mean, tau, cov = fit.family.ability("views")(fit)
-    mu, z = trusted(*arguments, force=True).draws["mu"], special.ndtri(tails)[:, None]
+    mu, z = trusted(idata, **options).draws["mu"], special.ndtri(tails)[:, None]
     interest = np.abs(mu.mean(axis=0) - mean) + np.abs(stated.picks).sum(axis=0)
     shown, cut = style.largest(pd.Series(interest), _MOST_ASSETS)
     picks, count = np.vstack([stated.picks, np.eye(len(mean))[shown]]), len(stated.labels)

@@ -107,7 +107,7 @@ def timeline(ax: Axes, index: pd.Index) -> np.ndarray:
 def name_points(ax: Axes, x: pd.Series, y: pd.Series, importance: pd.Series) -> None:
     """Name the most important points, each on a side where it covers no other. Call this last."""
     ax.autoscale_view()
-    size = ax.get_window_extent().size * 72 / ax.figure.dpi
+    size = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
     points = ax.transLimits.transform(np.column_stack([x, y])) * size
     taken = np.hstack([points - 2, points + 2])
     for i in np.argsort(-importance.to_numpy(), kind="stable")[:_MOST_NAMED_POINTS]:
@@ -117,7 +117,11 @@ def name_points(ax: Axes, x: pd.Series, y: pd.Series, importance: pd.Series) -> 
             low = points[i] + corner
             covers = ((low < taken[:, 2:]) & (low + box > taken[:, :2])).all(axis=1).any()
             if not covers and (low > 0).all() and (low + box < size).all():
-                place = {"xytext": corner, "textcoords": "offset points", "va": "bottom"}
+                place: dict[str, Any] = {
+                    "xytext": corner,
+                    "textcoords": "offset points",
+                    "va": "bottom",
+                }
                 ax.annotate(label, (x.iloc[i], y.iloc[i]), fontsize=8, color=DARK, **place)
                 taken = np.vstack([taken, [*low, *low + box]])
                 break

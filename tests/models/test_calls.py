@@ -9,6 +9,7 @@ import pymc as pm
 import pytest
 
 import bayesfin as bf
+from bayesfin.data.tables import has_dates
 from bayesfin.evaluation.sources import Source
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.models.arguments import decoded, encoded
@@ -18,6 +19,7 @@ from bayesfin.models.registry import specs_of
 RETURNS, FACTORS = bf.datasets.industries().iloc[-60:, :3], bf.datasets.factors()[-60:]
 Y, X = RETURNS["NoDur"], FACTORS[["Mkt-RF", "HML"]]
 ERAS = pd.Series(np.where(np.arange(60) % 2, "odd", "even"), Y.index)
+SIZES = RETURNS.abs().stack().to_frame("size")
 
 
 def call_of(model):
@@ -39,6 +41,7 @@ def digest(model):
         lambda n: bf.models.mean_covariance(
             RETURNS[:n].rename(index=lambda date: date.isoformat())
         ),
+        lambda n: bf.models.cross_section(RETURNS[1:n], SIZES[: 3 * n]),
         lambda n: bf.models.capm(RETURNS[:n], X["Mkt-RF"][:n], risk_free=0, mispricing_sd=np.inf),
         lambda n: bf.models.black_litterman(
             RETURNS[:n],
@@ -50,7 +53,9 @@ def digest(model):
 def test_a_call_is_repeated_on_all_dates_or_on_the_past(build):
     call = call_of(model := build(60))
     assert digest(call.build()) == digest(model)
-    assert digest(call.build(before=call.returns.index[40])) == digest(build(40))
+    assert digest(call.build(before=Y.index[40] if has_dates(call.returns) else 40)) == digest(
+        build(40)
+    )
 
 
 @pytest.mark.parametrize(

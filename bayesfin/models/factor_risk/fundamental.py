@@ -97,7 +97,7 @@ def cross_section(
         declare(
             "returns",
             "FactorNormal",
-            [data("exposures", X), data("exposure_of_date", period), mean, whitener, noise],
+            [data("exposures", X), data("exposure_of_date", period, date), mean, whitener, noise],
             logp=_logp,
             draw=_draw,
             dims=(date, asset),
@@ -105,7 +105,13 @@ def cross_section(
         )
     inexact = common.why_no_gibbs(given)
     return _FAMILY.describe(
-        model, checked, given.names, inexact=inexact, chained=True, method="exact"
+        model,
+        checked,
+        given.names,
+        inexact=inexact,
+        chained=True,
+        method="exact",
+        of_all_dates=["exposures"],
     )
 
 
@@ -165,7 +171,7 @@ def _structure(fit: Fitted) -> Structure:
     return Structure(
         np.zeros_like(variance),
         np.broadcast_to(X, (fit.size, *X.shape)),
-        fit.constants["exposure_of_date"].astype(int),
+        fit.tables["exposure_of_date"].to_numpy(int)[:, 0],
         fit.draws["factor_mean"],
         fit.draws["factor_cov"],
         variance,
@@ -177,7 +183,7 @@ def _gibbs(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.nda
     table: pd.DataFrame = common.observed_returns(fit)
     sd, law = fit.constants["sample_sd"], stored_posterior(fit, "prior")
     X = np.ascontiguousarray(fit.constants["exposures"] / sd[:, None])
-    Y, period = np.ascontiguousarray(table / sd), np.array(fit.constants["exposure_of_date"])
+    Y, period = np.ascontiguousarray(table / sd), np.array(fit.tables["exposure_of_date"]).ravel()
     filled, runs = split_runs(Y, period)
     counts, (dates, assets), count = np.array(table.count(), dtype=float), Y.shape, X.shape[2]
     every = common.thinning(dates * (count + 2) * (assets + _WORK_OF_A_DATE))
