@@ -16,7 +16,7 @@ def plain_loop(returns, p, initial_variance):
         scale = np.sqrt(h / np.diag(q))
         covariances.append(q * np.outer(scale, scale))
         if e is None:
-            return np.array(densities), np.array(covariances)
+            break
         seen = np.isfinite(e)
         cov = covariances[-1][np.ix_(seen, seen)]
         if not seen.any():
@@ -31,3 +31,19 @@ def plain_loop(returns, p, initial_variance):
         started = started | seen
         unobserved = np.where(started, omega + persistence * h, h)
         h = np.where(seen, omega + (alpha + gamma * (e < 0)) * e**2 + beta * h, unobserved)
+    return np.array(densities), np.array(covariances)
+
+
+def simulated(p, dates, rng, initial_variance):
+    """Returns with t errors."""
+    a, b, target, nu = p["corr_alpha"], p["corr_beta"], np.array(p["corr"]), p["nu"]
+    omega, alpha, beta = (np.array(p[name]) for name in ("omega", "alpha", "beta"))
+    gamma, shocks = np.array(p.get("gamma", 0)), []
+    h, q = omega + (alpha + gamma / 2 + beta) * initial_variance, target
+    for _ in range(dates):
+        z = np.linalg.cholesky(q) @ rng.standard_normal(len(q)) / np.sqrt(np.diag(q))
+        z *= np.sqrt((nu - 2) / rng.chisquare(nu))
+        shocks.append(e := np.sqrt(h) * z)
+        h = omega + (alpha + gamma * (e < 0)) * e**2 + beta * h
+        q = (1 - a - b) * target + a * np.outer(z, z) + b * q
+    return np.array(shocks) + p["mu"]

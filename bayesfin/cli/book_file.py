@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,12 @@ def read_weights(
     """Give the amount of each asset that is held, in the order of `assets`."""
     if given == ["equal"]:
         return pd.Series(1 / len(assets), assets)
-    is_file = len(given) == 1 and ("=" not in given[0] or Path(given[0]).is_file())
+    is_file = len(given) == 1 and ("=" not in given[0] or _exists(given[0]))
+    if is_file and not _exists(given[0]):
+        raise InputError(
+            f"--weights {given[0]!r} is no file; give one, or 'equal', or names and amounts as in "
+            "A=0.6,B=0.4."
+        )
     what = f"--weights {given[0]}" if is_file else "--weights"
     try:
         if is_file:
@@ -40,6 +46,11 @@ def read_weights(
     if not held.any():
         raise InputError(f"{what} holds nothing; give an amount that is not zero.")
     return held[held != 0]
+
+
+def _exists(text: str) -> bool:
+    """Unlike `Path.exists`, this takes a list of pairs that is too long for a file's name."""
+    return os.access(os.path.expanduser(text), os.F_OK)  # noqa: PTH111
 
 
 def _typed_rows(given: list[str]) -> Rows:

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from itertools import combinations
 from typing import Unpack
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 

@@ -2,6 +2,7 @@
 
 from bayesfin.plots.backtests import breaches, drawdown, wealth
 from bayesfin.plots.checks import comparison, log_scores, pit, predictive_check
+from bayesfin.plots.correlations import correlations
 from bayesfin.plots.forecasts import fan
 from bayesfin.plots.portfolios import allocation_by_horizon, frontier, weights
 from bayesfin.plots.pricing import security_market_line, views, weights_by_belief
@@ -13,6 +14,7 @@ __all__ = [
     "allocation_by_horizon",
     "breaches",
     "comparison",
+    "correlations",
     "drawdown",
     "fan",
     "frontier",

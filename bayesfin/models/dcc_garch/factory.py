@@ -29,7 +29,11 @@ from bayesfin.models.parts.variance import FORMS, Dynamics, Moments
 from bayesfin.models.registry import register
 
 MOST_ASSETS = 100
-_SAMPLER = {"adaptation": "low_rank", "tune": 400, "mass_matrix_eigval_cutoff": 1.5}
+# With more assets a low-rank metric costs more to learn than it saves. The limit on depth cuts the
+# first, blind trajectories short; later ones need 15 steps.
+_MOST_ASSETS_FOR_LOW_RANK = 12
+_FEW = {"adaptation": "low_rank", "tune": 400, "mass_matrix_eigval_cutoff": 1.5, "maxdepth": 7}
+_MANY = {"tune": 250, "maxdepth": 7}
 _CORRELATION_STARTS = {"alpha": 0.01, "beta": 0.96}
 _ROUGH_HALF_LIFE = 15
 _LEAST_EIGENVALUE = 1e-10
@@ -126,7 +130,7 @@ def dcc_garch(
         model,
         checked,
         [*given.names, "initial_variance"],
-        sampler=_SAMPLER,
+        sampler=_FEW if table.shape[1] <= _MOST_ASSETS_FOR_LOW_RANK else _MANY,
         settings=["initial_variance"],
         errors=errors,
         stale_zeros=stale_zeros,

@@ -34,8 +34,7 @@ def declare_correlation(
     return declare(
         name,
         "LKJ",
-        [setting(eta), setting(_log_normaliser(eta, size)), setting(centre)]
-        + [setting(count**-0.5), setting(constant)],
+        [setting(x) for x in (eta, _log_normaliser(eta, size), centre, count**-0.5, constant)],
         logp=_log_density,
         draw=_draw,
         start=lambda eta, normaliser, centre, *_: centre @ centre.T,

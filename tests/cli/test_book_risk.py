@@ -1,0 +1,104 @@
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayesfin as bf
+from bayesfin.cli.book_file import read_weights
+from tests.cli.test_commands import run  # noqa: F401
+from tests.contract.cases.dcc_garch import RETURNS
+
+ASSETS = pd.Index(["Öl", "B, Inc.", "C"])
+
+
+@pytest.fixture
+def risk(run):  # noqa: F811
+    RETURNS.assign(unused=0.0).to_csv("pair.csv")
+    return lambda options, code=0: run(f"risk pair.csv {options}", code)
+
+
+@pytest.mark.xdist_group("dcc_garch")
+def test_a_book_equals_the_four_steps_and_its_parts_sum_to_it(risk):
+    out, _ = risk("--weights NASDAQ=-4e5,SP500=1e6 --seed 1 --format csv --plot parts.png")
+    table = pd.read_csv(io.StringIO(out), index_col=["holding", "horizon", "level"])
+    parts = table.drop("book", level=0).groupby(["horizon", "level"]).sum()
+    pd.testing.assert_frame_equal(parts, table.loc["book"])
+    assert parts.index.tolist() == [(1, 0.95), (1, 0.99), (10, 0.95), (10, 0.99)]
+    assert (table.xs("NASDAQ")["expected shortfall"] < 0).all()
+    assert Path("parts.png").read_bytes().startswith(b"\x89PNG")
+
+    idata = bf.fit(bf.models.dcc_garch(RETURNS), random_seed=2, progress=False)
+    expected = bf.forecast(idata, 10, draws=100_000, random_seed=2)
+    # Each 99% VaR is good to about 1%.
+    assert parts.loc[(10, 0.99), "value at risk"] == pytest.approx(
+        expected.value_at_risk(0.99, {"SP500": 1e6, "NASDAQ": -4e5}), rel=0.06
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        "SP500=60%,NASDAQ=40% --dependence copula",
+        "SP500=1",
+        "SP500=1,NASDAQ=1 --dependence constant",
+    ],
+)
+def test_other_books(risk, options):
+    book, *parts = json.loads(
+        risk(f"--weights {options} --horizon 1 --level 0.99 --format json --seed 1")[0]
+    )["rows"]
+    assert book["value_at_risk"] == pytest.approx(sum(part["value_at_risk"] for part in parts))
+    assert 0.02 < book["value_at_risk"] / book["weight"] < 0.1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'Öl,1500.5\n"B, Inc.",-250\n'.encode(),
+        '\ufeffasset,amount\r\n"B, Inc.", "($250.00)"\r\nC,0\r\n\r\nÖl,"$1,500.50"\r\n'.encode(),
+        "Titel;Betrag;\nÖl;1.500,5;\nB, Inc.;-250;\n".encode("cp1252"),
+        "Öl\t150050%\nB, Inc.\t-25000%".encode("utf-16"),
+    ],
+)
+def test_a_file_as_users_save_it_gives_the_same_book(content, tmp_path):
+    (tmp_path / "book.csv").write_bytes(content)
+    held = read_weights([str(tmp_path / "book.csv")], ASSETS, None, None)
+    assert held.to_dict() == {"Öl": 1500.5, "B, Inc.": -250}
+
+
+def test_workbooks_words_and_pairs(tmp_path):
+    pd.Series({"C": 0.25, "Öl": 0.75}, name="weight").to_excel(tmp_path / "book.xlsx")
+    for given in ([str(tmp_path / "book.xlsx")], ["C=25%, Öl=75%"], ["C=.25", "Öl=0.75"]):
+        assert read_weights(given, ASSETS, None, None).to_dict() == {"Öl": 0.75, "C": 0.25}
+    assert read_weights(["B, Inc.=2"], ASSETS, None, None).to_dict() == {"B, Inc.": 2}
+    assert read_weights(["equal"], ASSETS, None, None).tolist() == [1 / 3] * 3
+
+
+@pytest.mark.parametrize(
+    ("options", "book", "message"),
+    [
+        ("--weights Gold=1", "", "unknown name 'Gold'"),
+        ("--weights SP500=1,SP500=2", "", "repeats the name"),
+        ("--weights SP500=0,5,NASDAQ=0,5", "", "not NAME=AMOUNT"),
+        ("--weights SP500=1,000", "", "has a comma"),
+        ("--weights SP500=lots", "", "'lots' is not a number"),
+        ("--weights SP500=", "", "is no amount"),
+        ("--weights SP500=0", "", "holds nothing"),
+        ("--weights 0.5,0.5", "", "as in A=0.6,B=0.4"),
+        ("--weights book.csv", "SP500;1.000\nNASDAQ;2.000", "--decimal"),
+        ("--weights book.csv", "SP500,x\nNASDAQ,2", "line 1, column 'amount': 'x'"),
+        ("--weights book.csv", "SP500,1\nNASDAQ,\n", "line 2 has 'NASDAQ'"),
+        ("--weights book.csv", "SP500,60%\nNASDAQ,40", "no percent sign"),
+        ("--dependence copula", "", "pass --weights"),
+        ("--weights SP500=1 --dependence dcc", "", "no effect"),
+        ("--weights SP500=1,NASDAQ=1 --model egarch", "", "pass --dependence copula"),
+    ],
+)
+def test_bad_books_exit_2_with_one_line(risk, options, book, message):
+    Path("book.csv").write_text(book)
+    out, err = risk(options, code=2)
+    assert not out
+    assert message in err.splitlines()[-1]
