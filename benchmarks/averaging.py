@@ -1,13 +1,10 @@
 """Time model averaging beside R's BMS, in CPU time, and compare the inclusion probabilities.
 
-    OMP_NUM_THREADS=1 python benchmarks/averaging.py
-
-It needs `Rscript` on PATH, with BMS and jsonlite. The growth data come from BMS itself.
+The growth data come from BMS itself.
 """
 
 import json
 import subprocess
-import time
 
 import numpy as np
 import pandas as pd
@@ -15,6 +12,7 @@ import pandas as pd
 import bayesfin as bf
 from bayesfin.kernels.subsets import walk
 from bayesfin.models.bma.space import Space
+from benchmarks.measuring import show, timed
 
 G = 41**2
 PEER = """
@@ -31,17 +29,7 @@ cat(jsonlite::toJSON(digits = NA, auto_unbox = TRUE, list(
 """
 
 
-def timed(job):
-    """Give the median CPU time of three runs after a warm-up, and the answer."""
-    times = []
-    for _ in range(4):
-        start = time.process_time()
-        answer = job()
-        times.append(time.process_time() - start)
-    return float(np.median(times[1:])), answer
-
-
-def main():
+def main(options):
     run = subprocess.run(["Rscript", "-e", PEER], capture_output=True, text=True, check=True)
     peer = json.loads(run.stdout)
     X = pd.DataFrame(peer["data"])
@@ -64,14 +52,9 @@ def main():
         ("MC3, 110,000 steps", "walk", steps),
         ("A default MC3 fit, 3.6 million steps", "walk", lambda: whole(41, G)),
     ]
-    for title, key, job in jobs:
-        (seconds, found), theirs = timed(job), peer[key]
-        gap = np.abs(found - theirs["pip"]).max()
-        print(
-            f"{title:<38} {seconds:8.4f} s  BMS {theirs['seconds']:.2f} s  "
-            f"{theirs['seconds'] / seconds:6.0f}x  largest gap {gap:.1e}"
-        )
+    show(beside(title, peer[key], *timed(job)) for title, key, job in jobs)
 
 
-if __name__ == "__main__":
-    main()
+def beside(title, theirs, seconds, found):
+    times = {"seconds": seconds, "BMS": theirs["seconds"], "x": theirs["seconds"] / seconds}
+    return {"job": title, **times, "gap": np.abs(found - theirs["pip"]).max()}

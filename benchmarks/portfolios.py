@@ -1,32 +1,27 @@
 """Time the optimisers beside PyPortfolioOpt and skfolio, in CPU time, and compare the answers.
 
-    OMP_NUM_THREADS=1 uv run --group benchmarks python benchmarks/portfolios.py
-
-skfolio's `cvxpy-base` overwrites the files of `cvxpy`, so never install it beside bayesfin. It runs
-in a process and an environment of its own, which `uv run --isolated --with skfolio` makes; pass
-`--skfolio-python PATH` to use one that you already have.
-
+skfolio runs in a process and an environment of its own, as its users would have it.
 Every side starts from the same table of returns or the same moments, and builds its own problem.
 """
 
-import argparse
 import json
 import subprocess
 import sys
-import time
 import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from benchmarks import measuring
+
 DRAWS = 2000
 ISOLATED = ["uv", "run", "--isolated", "--no-project", "--with", "skfolio", "python"]
 
 
-def simulate(assets, seed):
+def simulate(assets):
     """Monthly returns with fat tails, a market factor and three others."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(7)
     loadings = rng.normal([1, 0, 0, 0], 0.35, (assets, 4))
     factors = rng.standard_t(6, (DRAWS, 4)) * [0.035, 0.02, 0.02, 0.02]
     specific = rng.standard_t(6, (DRAWS, assets)) * rng.uniform(0.03, 0.08, assets)
@@ -35,13 +30,8 @@ def simulate(assets, seed):
 
 
 def timed(job):
-    """Give the median CPU time of a job after a warm-up (of one run, if slow), and its answer."""
-    times = []
-    while len(times) < 30 and sum(times) < 2:
-        start = time.process_time()
-        answer = job()
-        times.append(time.process_time() - start)
-    return float(np.median(times[1:] or times)), np.asarray(answer).tolist()
+    seconds, answer = measuring.timed(job)
+    return seconds, np.asarray(answer).tolist()
 
 
 def skfolio_results(returns):
@@ -66,7 +56,7 @@ def against_skfolio(returns, command):
 
     peer = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     for name, theirs in peer.items():
-        report(name, returns, "skfolio", timed(partial(solve, name)), theirs)
+        yield report(name, returns, "skfolio", timed(partial(solve, name)), theirs)
 
 
 def against_pyportfolioopt(returns):
@@ -100,7 +90,7 @@ def against_pyportfolioopt(returns):
             except OptimizationError:
                 print(f"PyPortfolioOpt failed on {name} with solver={solver}")
         if runs:
-            report(
+            yield report(
                 name, returns, "PyPortfolioOpt", timed(partial(ours, name, arguments)), min(runs)
             )
 
@@ -127,32 +117,23 @@ def intervals(returns):
 
 
 def report(name, returns, peer, ours, theirs):
+    row = {"job": name, "assets": returns.shape[1], "ms": 1000 * ours[0], "peer": peer}
     gap = np.abs(np.subtract(ours[1], theirs[1])).max()
-    print(
-        f"{name:<14}{returns.shape[1]:>4} assets {ours[0] * 1000:>8.1f} ms   {peer:<15}"
-        f"{theirs[0] * 1000:>8.1f} ms {theirs[0] / ours[0]:>6.1f}x   weights within {gap:.0e}",
-        flush=True,
-    )
+    return row | {"its ms": 1000 * theirs[0], "x": theirs[0] / ours[0], "gap in weights": gap}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--assets", type=int, nargs="+", default=[30, 500])
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--skfolio-python", help="a Python that has skfolio")
-    parser.add_argument("--as-skfolio", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    for assets in options.assets:
-        returns = simulate(assets, options.seed)
-        if options.as_skfolio:
-            json.dump(skfolio_results(returns), sys.stdout)
-            return
-        python = [options.skfolio_python] if options.skfolio_python else ISOLATED
-        arguments = ["--as-skfolio", f"--assets={assets}", f"--seed={options.seed}"]
-        against_pyportfolioopt(returns)
-        against_skfolio(returns, [*python, __file__, *arguments])
-    intervals(simulate(30, options.seed))
+def rows(options):
+    python = [options.skfolio_python] if options.skfolio_python else ISOLATED
+    for assets in options.chosen(["30", "500"]):
+        returns = simulate(int(assets))
+        yield from against_pyportfolioopt(returns)
+        yield from against_skfolio(returns, [*python, "-m", __name__, assets])
 
 
-if __name__ == "__main__":
-    main()
+def main(options):
+    measuring.show(rows(options))
+    intervals(simulate(30))
+
+
+if __name__ == "__main__":  # in skfolio's environment
+    json.dump(skfolio_results(simulate(int(sys.argv[1]))), sys.stdout)

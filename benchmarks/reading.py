@@ -1,9 +1,7 @@
-"""Time read_table beside pandas.read_csv on price files: `python benchmarks/reading.py [MB]`."""
+"""Time read_table beside pandas.read_csv on price files of 100 MB, in CPU seconds."""
 
-import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesfin.data.reading import read_table
+from benchmarks.measuring import show, timed
 
 
 def prices(cells: int, assets: int, freq: str = "B") -> pd.DataFrame:
@@ -34,23 +33,15 @@ def cases(megabytes: float) -> Iterator[tuple[str, pd.DataFrame, dict[str, str]]
     yield "Long table", long.to_frame("Close"), {}
 
 
-def cpu_seconds(read: Callable[[], object]) -> float:
-    """The best of three runs."""
-    runs = []
-    for _ in range(3):
-        start = time.process_time()
-        read()
-        runs.append(time.process_time() - start)
-    return min(runs)
+def rows(path):
+    for name, table, options in cases(100):
+        table.to_csv(path, **options)
+        ours, _ = timed(partial(read_table, path))
+        peer, _ = timed(partial(pd.read_csv, path, **options))
+        times = {"read_table": ours, "read_csv": peer, "times as long": ours / peer}
+        yield {"file": name, "MB": path.stat().st_size / 1e6, **times}
 
 
-if __name__ == "__main__":
-    print("| File | MB | `read_table` (s) | `read_csv` (s) | Ratio |\n|---|---|---|---|---|")
+def main(options):
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "prices.csv")
-        for name, table, options in cases(float(sys.argv[1]) if sys.argv[1:] else 100):
-            table.to_csv(path, **options)
-            ours = cpu_seconds(partial(read_table, path))
-            peer = cpu_seconds(partial(pd.read_csv, path, **options))
-            size = path.stat().st_size / 1e6
-            print(f"| {name} | {size:.0f} | {ours:.2f} | {peer:.2f} | {ours / peer:.1f} |")
+        show(rows(Path(folder, "prices.csv")))

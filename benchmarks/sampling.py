@@ -1,82 +1,42 @@
 """Effective samples per CPU-second, beside Stan, stochvol and textbook PyMC.
 
-    uv run --group benchmarks python -m benchmarks.sampling [JOB ...] [--seeds 3]
-
-CmdStan (found through CMDSTAN) and R with stochvol (Rscript on PATH) come from conda-forge. Each
-figure is the smallest bulk ESS among the parameters over the CPU time of four chains, warm-up
+Each figure is the smallest bulk ESS among the parameters over the CPU time of four chains, warm-up
 included and compiling not, as the median over seeds. `gap` is the largest difference between two
 posterior means, in posterior standard deviations.
 """
 
-import argparse
-import os
 import shutil
 import subprocess
 import tempfile
-import time
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-import arviz as az
 import numpy as np
 import nutpie
 import pandas as pd
 import pymc as pm
 
 import bayesfin as bf
+from benchmarks import series
+from benchmarks.measuring import Run, cpu_seconds, show
 
 PEERS = Path(__file__).parent / "peers"
 SCRATCH = Path(tempfile.gettempdir()) / "bayesfin-benchmarks"
-
-
-@dataclass
-class Run:
-    draws: dict[str, np.ndarray]
-    seconds: float
-    divergences: int = 0
-
-    def entries(self):
-        flat = [x.reshape(*x.shape[:2], -1) for x in self.draws.values()]
-        values = np.concatenate(flat, axis=-1)
-        return values[..., values.std(axis=(0, 1)) > 0]
-
-    def figures(self):
-        values = self.entries()
-        entries = [values[..., i] / values[..., i].std() for i in range(values.shape[-1])]
-        ess = min(float(az.ess(x)) for x in entries)
-        return {
-            "ESS/s": ess / self.seconds,
-            "seconds": self.seconds,
-            "R-hat": max(float(az.rhat(x)) for x in entries),
-            "divergent %": 100 * self.divergences / values[..., 0].size,
-        }
-
-
-def cpu_seconds():
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
-
-
-def from_trace(idata, names, seconds):
-    draws = {name: idata.posterior[name].to_numpy() for name in names}
-    return Run(draws, seconds, int(idata.sample_stats["diverging"].sum()))
 
 
 def with_fit(build, names, seed):
     """Everything that a user waits for counts: building, sampling, the verdict and any retry."""
     started = cpu_seconds()
     idata = bf.fit(build(), random_seed=seed, progress=False)
-    return from_trace(idata, names, cpu_seconds() - started)
+    return Run.of(idata, names, cpu_seconds() - started)
 
 
 def with_nutpie(compiled, names, seed, **settings):
     """What plain pm.sample runs once it has compiled."""
     started = cpu_seconds()
     idata = nutpie.sample(compiled(), chains=4, seed=seed, progress_bar=False, **settings)
-    return from_trace(idata, names, cpu_seconds() - started)
+    return Run.of(idata, names, cpu_seconds() - started)
 
 
 @cache
@@ -131,10 +91,6 @@ def ours(build: Callable, names, plain):
     return sides
 
 
-def percent(series, first, count):
-    return 100 * series.dropna().iloc[first : first + count]
-
-
 def stan_job(factory, program, y, names, metrics, plain, **settings):
     sides = ours(partial(factory, y, unit="percent"), names, plain)
     return sides | {
@@ -164,56 +120,33 @@ def volatility_job(y, variant, draws, plain):
 
 
 def covariance_job(plain):
-    returns = 100 * pd.concat([bf.datasets.industries(), bf.datasets.size_portfolios()], axis=1)
-    returns, names = returns.iloc[100:460], ("mu", "cov")
+    returns, names = 100 * series.panel(360, 30)[0], ("mu", "cov")
     compiled = nutpie.compile_pymc_model(textbook_lkj(returns))
     sides = ours(partial(bf.models.mean_covariance, returns, unit="percent"), names, plain)
     return sides | {"textbook PyMC": partial(with_nutpie, lambda: compiled, names)}
 
 
-nasdaq, oil = bf.datasets.nasdaq(), bf.datasets.oil()
+nyse, ibm = 100 * series.nyse(), 100 * series.stocks()["ibm"]
 JOBS = {
-    "garch-2000": partial(garch_job, percent(nasdaq, 1500, 2000)),
-    "garch-500": partial(garch_job, percent(oil, 3000, 500)),
+    "garch-2000": partial(garch_job, nyse[-2000:]),
+    "garch-500": partial(garch_job, ibm[-500:]),
     "covariance-30": covariance_job,
-    "switching-2500": partial(switching_job, percent(oil, 1000, 2500)),
-    "sv-2000": partial(volatility_job, percent(nasdaq, 1500, 2000), "basic", 10_000),
-    "sv-5000": partial(volatility_job, percent(nasdaq, 0, 5000), "basic", 10_000),
-    "sv-t-1000": partial(volatility_job, percent(oil, 1000, 1000), "t", 10_000),
-    "sv-leverage-1000": partial(volatility_job, percent(nasdaq, 1500, 1000), "lx", 20_000),
-    "sv-t-leverage-2000": partial(volatility_job, percent(nasdaq, 1500, 2000), "tlx", 25_000),
-    "sv-t-leverage-2000-uncorrected": partial(
-        volatility_job, percent(nasdaq, 1500, 2000), "tl", 10_000
-    ),
+    "switching-2500": partial(switching_job, nyse[-2500:]),
+    "sv-2000": partial(volatility_job, nyse[-2000:], "basic", 10_000),
+    "sv-5000": partial(volatility_job, 100 * bf.datasets.nasdaq()[:5000], "basic", 10_000),
+    "sv-t-leverage-2000": partial(volatility_job, nyse[-2000:], "tlx", 25_000),
 }
 
 
-def measure(job, seeds, plain):
-    runs = {
-        side: [run(seed) for seed in range(1, seeds + 1)] for side, run in JOBS[job](plain).items()
-    }
-    table = pd.DataFrame(
-        {side: pd.DataFrame([r.figures() for r in rs]).median() for side, rs in runs.items()}
-    ).T
-    pooled = {side: np.concatenate([r.entries() for r in rs]) for side, rs in runs.items()}
-    mean, sd = pooled["bf.fit"].mean(axis=(0, 1)), pooled["bf.fit"].std(axis=(0, 1))
-    table["gap"] = [np.max(np.abs(x.mean(axis=(0, 1)) - mean) / sd) for x in pooled.values()]
-    best_peer = table["ESS/s"].drop(["bf.fit", "pm.sample"], errors="ignore").max()
-    table["x best peer"] = table["ESS/s"] / best_peer
-    print(f"\n{job}\n{table.round(3).to_string()}", flush=True)
+def rows(job, seeds, plain):
+    runs = {side: [*map(run, range(1, seeds + 1))] for side, run in JOBS[job](plain).items()}
+    medians = {side: pd.DataFrame(map(Run.figures, runs[side])).median() for side in runs}
+    best = max(row["ESS/s"] for side, row in medians.items() if side not in ("bf.fit", "pm.sample"))
+    for side, row in medians.items():
+        gap = Run.pooled(runs["bf.fit"]).gap(Run.pooled(runs[side]))
+        yield {"job": job, "side": side, **row, "gap": gap, "x best peer": row["ESS/s"] / best}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", choices=list(JOBS))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--no-plain", action="store_true", help="leave out plain pm.sample")
-    parser.add_argument("--switching-on", metavar="CSV", help="percent returns in its last column")
-    arguments = parser.parse_args()
-    if arguments.switching_on:
-        returns = pd.read_csv(arguments.switching_on).iloc[:2500, -1]
-        JOBS["switching-2500"] = partial(switching_job, returns)
+def main(options):
     SCRATCH.mkdir(exist_ok=True)
-    warnings.simplefilter("ignore", bf.ConvergenceWarning)
-    for job in arguments.jobs or JOBS:
-        measure(job, arguments.seeds, not arguments.no_plain)
+    show(row for job in options.chosen(JOBS) for row in rows(job, options.seeds, options.plain))

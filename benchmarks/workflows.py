@@ -1,0 +1,57 @@
+"""Wall time of comparisons, backtests and many fits, after a small run that compiles."""
+
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import bayesfin as bf
+from benchmarks import series
+from benchmarks.measuring import show
+
+QUIET = {"random_seed": 1, "progress": False}
+
+
+def backtest(method, windows):
+    returns = series.panel(120 + windows, 30)[0]
+    result = bf.backtest(returns, risk_free=0, cost=0.001, method=method, **QUIET)
+    return len(result.failures)
+
+
+def risk_backtest(days):
+    return len(bf.backtest_risk(series.nyse()[-1000 - days :], **QUIET).failures)
+
+
+def many_fits(count):
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        fits = bf.fit_many(bf.models.garch, series.daily_panel(2000, count), pool, **QUIET)
+    return count - len(fits)
+
+
+def compare(days):
+    returns = series.nyse()[-days:]
+    models = {v: bf.models.garch(returns, variance=v) for v in ("garch", "gjr")}
+    bf.compare({name: bf.fit(model, **QUIET) for name, model in models.items()}, **QUIET)
+    return 0
+
+
+JOBS = {
+    "backtest-exact": ("240 months, 30 assets", lambda n: backtest("exact", n), 2, 240),
+    "backtest-nuts": ("240 months, 30 assets", lambda n: backtest("nuts", n), 2, 240),
+    "backtest_risk": ("3000 days of t-GARCH, 12 fits", risk_backtest, 250, 3000),
+    "fit_many": ("100 t-GARCH fits of 2000 days, 2 processes", many_fits, 2, 100),
+    "compare": ("GARCH and GJR, 2000 days, with the fits", compare, 300, 2000),
+}
+
+
+def rows(names):
+    for name in names:
+        what, job, trial, size = JOBS[name]
+        job(trial)
+        started = time.perf_counter()
+        failures = job(size)
+        seconds = time.perf_counter() - started
+        yield {"job": name, "size": what, "wall seconds": seconds, "failed": failures}
+
+
+def main(options):
+    show(rows(options.chosen(JOBS)))
