@@ -151,7 +151,7 @@ def _draw(weight: Tensor, mu: Tensor, sigma: Tensor, dates: Tensor) -> Tensor:
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     weight, mu, sigma = (fit.draws[name] for name in ("weight", "mu", "sigma"))
     uniform = ahead.rng.random((ahead.repeats, fit.size, ahead.horizon))
-    chosen = sum(uniform > edge[:, None] for edge in weight.cumsum(axis=1).T[:-1])
+    chosen = (uniform[..., None] > weight.cumsum(axis=1)[:, None, :-1]).sum(axis=-1)
     draw = np.arange(fit.size)[:, None]
     paths = ahead.rng.normal(mu[draw, chosen], sigma[draw, chosen])
     mean = np.vecdot(weight, mu)[:, None]

@@ -88,7 +88,7 @@ def stable(
             "Stable",
             [location, scale, index, skew, observed.shape[0]],
             logp=_logp,
-            draw=lambda *parameters: _random(*parameters[:-1], size=parameters[-1:]),
+            draw=lambda *parameters: _random(parameters[-1:], *parameters[:-1]),
             dims=[date],
             observed=observed,
         )
@@ -99,7 +99,7 @@ def _logp(value: Tensor, location: Tensor, scale: Tensor, *shape: Tensor) -> Ten
     return stable_log_density((value - location) / scale, *shape[:2])[0] - pt.log(scale)
 
 
-def _random(location: Tensor, scale: Tensor, index: Tensor, skew: Tensor, size: Any) -> Tensor:
+def _random(size: Any, location: Tensor, scale: Tensor, index: Tensor, skew: Tensor) -> Tensor:
     """Give a graph of draws, by the method of Chambers, Mallows and Stuck (1976)."""
     # The law is smooth through index 1, where the formula is not.
     index = pt.switch(abs(index - 1) < 1e-7, 1 + 1e-7, index)
@@ -138,12 +138,12 @@ def _log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     parameters, whole = _parameters(fit), fit.convention.scale
     size = (ahead.repeats, fit.size, ahead.horizon)
-    paths = sample(_random(*(pt.as_tensor(x[:, None]) for x in parameters), size=size), ahead.rng)
+    paths = sample(_random(size, *(pt.as_tensor(x[:, None]) for x in parameters)), ahead.rng)
     missing, mean = _missing(parameters[2], fit.convention.kind), np.zeros(fit.size)
     if fit.convention.kind == "log":
         _stop_overflow(paths, _MOST_LOG_GROWTH * whole)
     elif "mean" not in missing:
-        mean = ahead.horizon * _floored_mean(*parameters, floor=-whole)
+        mean = ahead.horizon * _floored_mean(-whole, *parameters)
     return Simulation(paths[..., None], mean[:, None], np.zeros((fit.size, 1, 1)), missing=missing)
 
 
@@ -162,7 +162,7 @@ def _missing(index: np.ndarray, kind: str) -> dict[str, str]:
 
 
 def _floored_mean(
-    location: np.ndarray, scale: np.ndarray, index: np.ndarray, skew: np.ndarray, floor: float
+    floor: float, location: np.ndarray, scale: np.ndarray, index: np.ndarray, skew: np.ndarray
 ) -> np.ndarray:
     """Give E max(return, floor). These tails pass the floor often enough to move the mean."""
     ruin = (location - floor) / scale
