@@ -57,7 +57,8 @@ def compare(
     DataFrame
         By name, best first. `elpd` is the sum of the log densities of decimal simple returns, and
         `elpd_diff` its distance from the best; `se` and `dse` are their standard errors, allowing
-        for serial correlation. `weight` is by stacking, for `average`. `refits` counts the fits.
+        for serial correlation and the noise of sampling. `weight` is by stacking, for `average`.
+        `refits` counts the fits.
 
     Examples
     --------
@@ -68,17 +69,19 @@ def compare(
     >>> list(bf.compare(fits, random_seed=1).index)
     ['market', 'mean']
     """
-    scores, refits = _score(fits, start, models, draws, progress, seeded(random_seed))
+    scores, results = _score(fits, start, models, draws, progress, seeded(random_seed))
     scores = scores[scores.sum().sort_values(ascending=False, kind="stable").index]
     gaps = scores.sub(scores.iloc[:, 0], axis=0)
+    noise = pd.Series([results[name].variance for name in scores], scores.columns)
+    noise_of_gaps = (noise + noise.iloc[0]) * (np.arange(len(noise)) > 0)
     table = {
         "rank": range(scores.shape[1]),
         "elpd": scores.sum(),
-        "se": scores.apply(_error_of_sum),
+        "se": np.hypot(scores.apply(_error_of_sum), noise**0.5),
         "elpd_diff": gaps.sum(),
-        "dse": gaps.apply(_error_of_sum),
+        "dse": np.hypot(gaps.apply(_error_of_sum), noise_of_gaps**0.5),
         "weight": _stacking_weights(scores.to_numpy()),
-        "refits": refits,
+        "refits": [len(results[name].refits) for name in scores],
         "dates": len(scores),
     }
     return pd.DataFrame(table, scores.columns)
@@ -116,7 +119,7 @@ def log_scores(
 
 def _score(
     fits: Any, start: Any, models: Any, draws: int, progress: bool, rng: np.random.Generator
-) -> tuple[pd.DataFrame, pd.Series]:
+) -> tuple[pd.DataFrame, dict[Hashable, Scores]]:
     require_count(draws, "draws", least=_LEAST_DRAWS, most=limits.DRAWS)
     sources = sources_of(fits, models)
     for name, source in sources.items():
@@ -149,7 +152,7 @@ def _score(
                 f"{listing([name])} gives no density to the returns of {when(impossible[0])}, so "
                 "its score is minus infinity; leave it out."
             )
-    return table, pd.Series([len(scores[name].refits) for name in sources], table.columns)
+    return table, scores
 
 
 def _first(dates: pd.Index, start: Any, source: Source) -> int:
@@ -164,7 +167,7 @@ def _first(dates: pd.Index, start: Any, source: Source) -> int:
         try:
             if not has_dates(source.fit.returns) or isinstance(start, float):
                 raise ValueError
-            first = int(np.sum(dates < pd.Timestamp(start)))
+            first = int(np.sum(dates < pd.Timestamp(start).tz_localize(None)))
         except (TypeError, ValueError):
             raise InputError(
                 f"start must be a number of dates or, if the returns have dates, a date; got "

@@ -33,57 +33,72 @@ _CHAINS = 4
 
 @dataclass(frozen=True)
 class Scores:
-    """Each date's log predictive density, and the dates for which the model was fitted anew."""
+    """Each date's log predictive density, and the dates for which the model was fitted anew.
+
+    `variance` is roughly what the noise of sampling adds to their sum.
+    """
 
     by_date: pd.Series
     refits: list[object]
+    variance: float
 
 
 def forwards(
     source: Source, first: int, draws: int, rng: np.random.Generator, shown: Progress
 ) -> Scores:
     """Score the dates from position `first` on, starting from a fit of those before it."""
-    dates, refits, poor = source.dates, [], []
+    dates, refits, poor, variance = source.dates, [], [], 0.0
     scores: list[float] = []
     while (position := first + len(scores)) < len(dates):
         shown.advance_to(len(scores), len(dates) - first)
         fit, good = _refit(source, position, draws, rng)
         refits.append(dates[position])
         poor += [] if good else [when(dates[position])]
-        scores += _carried(source, fit, position, rng)
+        stretch, log_ratios = _carried(source, fit, position, rng)
+        scores, variance = scores + stretch, variance + _noise(log_ratios)
     if poor:
         report(
             f"{fit.family.name} was fitted poorly to the dates before {listing(poor)}, so its "
             "score is less sure; a later start= gives it more data.",
             ConvergenceWarning,
         )
-    return Scores(pd.Series(scores, dates[first:]), refits)
+    return Scores(pd.Series(scores, dates[first:]), refits, variance)
 
 
 def backwards(source: Source, first: int, rng: np.random.Generator) -> Scores:
     """Take dates out of the whole fit, last first, back to `first` while that is reliable."""
     own, joint = source.own_densities(rng)
-    log_ratios, scores = np.zeros(len(own)), []
+    log_ratios, scores, variance = np.zeros(len(own)), [], 0.0
     for position in range(len(source.dates) - 1, first - 1, -1):
         log_ratios -= joint[:, position]
         if (weights := _reliable_weights(log_ratios)) is None:
             break
         scores.append(special.logsumexp(own[:, position], b=weights))
-    return Scores(pd.Series(scores[::-1], source.dates[len(source.dates) - len(scores) :]), [])
+        variance = _noise(log_ratios)
+    return Scores(
+        pd.Series(scores[::-1], source.dates[len(source.dates) - len(scores) :]), [], variance
+    )
 
 
-def _carried(source: Source, fit: Fitted, first: int, rng: np.random.Generator) -> list[float]:
-    """Score dates from a fit of those before `first`, until the weights become unreliable."""
+def _carried(
+    source: Source, fit: Fitted, first: int, rng: np.random.Generator
+) -> tuple[list[float], np.ndarray]:
+    """Score dates from a fit of those before `first`, while its log weights stay reliable."""
     log_ratios = np.zeros(fit.size)
     scores: list[float] = []
     while (position := first + len(scores)) < len(source.dates):
         own, joint = source.densities(fit, position, position + _FIRST_BLOCK + len(scores), rng)
         for density, whole in zip(own.T, joint.T, strict=True):
             if (weights := _reliable_weights(log_ratios)) is None:
-                return scores
+                return scores, log_ratios
             scores.append(special.logsumexp(_possible(density), b=weights))
             log_ratios += _possible(whole)
-    return scores
+    return scores, log_ratios
+
+
+def _noise(log_ratios: np.ndarray) -> float:
+    """Give the variance of the log of the mean ratio, to which a stretch's scores add up."""
+    return float(np.sum((special.softmax(log_ratios) - 1 / len(log_ratios)) ** 2))
 
 
 def _possible(log_densities: np.ndarray) -> np.ndarray:

@@ -95,5 +95,7 @@ def prior_sensitivity(
         ]
     names = [var_names] if isinstance(var_names, str) else list(var_names)
     require_names(pd.Index(names), pd.Index(list(posterior)), "var_names", complete=False)
+    if "component" in posterior.dims:  # ArviZ's summary has a dimension of this name
+        scaled["posterior"] = posterior.rename(component="mixture_component")
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # xarray's, to ArviZ
         return az.psense_summary(scaled, var_names=names)

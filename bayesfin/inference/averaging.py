@@ -237,25 +237,34 @@ def _mixture(
             rows = [x[:, order] for x, order in zip(rows, orders, strict=True)]
         return np.concatenate(rows)
 
-    means = np.array([part.mean[assets] for part in each])
-    gaps = means - weights @ means
-    within = np.tensordot(weights, [part.cov.loc[assets, assets] for part in each], axes=1)
     picks = _picks([len(part.draws) for part in each], weights, rng)
     shuffled = rng.permutation(sum(map(len, picks)))
-    given = [part.conditional for part in each if part.conditional]
-    kept = _picks([len(x.mean) for x in given], weights, rng)
-    # A factor model has many more draws than there is room for as whole matrices.
-    step = -(-sum(map(len, kept)) * len(assets) ** 2 // MOST_KEPT_NUMBERS)
-    kept = [rows[::step] for rows in kept]
-    conditional = pooled([x.mean for x in given], kept), pooled([x.cov for x in given], kept, 2)
     paths = pooled([part.paths for part in each], picks)[shuffled]
     steps = {"step": np.arange(1, first.horizon + 1), "asset": assets.to_numpy()}
+    # A moment that one model lacks, the mixture lacks too.
+    missing = {what: why for part in each for what, why in part.missing.items()}
+    means = np.zeros((len(each), len(assets)))
+    means = means if "mean" in missing else np.array([part.mean[assets] for part in each])
+    cov = conditional = None
+    if "cov" not in missing:
+        gaps = means - weights @ means
+        within = np.tensordot(weights, [part.cov.loc[assets, assets] for part in each], axes=1)
+        cov = pd.DataFrame(within + gaps.T * weights @ gaps, assets, assets)
+        given = [part.conditional for part in each if part.conditional]
+        kept = _picks([len(x.mean) for x in given], weights, rng)
+        # A factor model has many more draws than there is room for as whole matrices.
+        step = -(-sum(map(len, kept)) * len(assets) ** 2 // MOST_KEPT_NUMBERS)
+        kept = [rows[::step] for rows in kept]
+        conditional = ConditionalMoments(
+            pooled([x.mean for x in given], kept), pooled([x.cov for x in given], kept, 2)
+        )
     return first.replace(
         mean=pd.Series(weights @ means, assets),
-        cov=pd.DataFrame(within + gaps.T * weights @ gaps, assets, assets),
+        cov=cov,
         draws=pd.DataFrame(pooled([part.draws for part in each], picks)[shuffled], columns=assets),
         paths=xr.DataArray(paths, dims=("draw", "step", "asset"), coords=steps),
-        conditional=ConditionalMoments(*conditional),
+        conditional=conditional,
+        missing=missing,
     )
 
 

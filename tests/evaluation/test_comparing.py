@@ -66,6 +66,12 @@ def test_scores_match_the_closed_form():
     assert table.loc["mean", "elpd_diff"] == pytest.approx(np.diff(table["elpd"])[0])
 
 
+def test_a_model_does_not_beat_itself():
+    table = compare(dict.fromkeys("abcd", normal()), start=145, draws=400)[1:]
+    assert (-table["elpd_diff"] < STANDARD_ERRORS * table["dse"]).all()
+    assert (table["dse"] < 2 * STRETCH_ERROR).all()
+
+
 def test_a_break_brings_refits_and_the_score_stays_right():
     y = ENERGY * np.where(np.arange(160) < 100, 0.3, 1)
     row = compare({"a": exact(bf.models.mean_covariance(y, priors=DIFFUSE))}).loc["a"]

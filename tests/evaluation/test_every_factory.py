@@ -33,7 +33,8 @@ def test_a_factory_is_scored_and_checked(name):
     else:
         assert_near_the_fits_own_scores(idata)
     check = bf.evaluation.predictive_check(idata, draws=100, random_seed=1).table.loc["volatility"]
-    assert 0.5 < check["median"] / check["observed"] < 2
+    # A law with no variance gives samples whose standard deviation has no typical size.
+    assert 0.5 < check["lower" if name == "stable" else "median"] / check["observed"] < 2
     transforms = bf.evaluation.pit(idata, draws=100, random_seed=1)
     assert transforms.table.loc["uniform", "p_value"] > 1e-6
     table = bf.evaluation.prior_sensitivity(idata, case_of(name).parameter)

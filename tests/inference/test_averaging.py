@@ -87,3 +87,17 @@ def test_refusals():
     ):
         with pytest.raises(bf.InputError, match=message):
             bf.forecast(bf.average({"a": base, "b": other}, **options))
+
+
+def test_a_mixture_lacks_what_one_of_its_models_lacks():
+    y = bf.datasets.sp500()[-100:]
+    values = {"index": 1.6, "skew": 0, "scale": 0.005, "location": 0}
+    fits = {
+        "normal": bf.fit(bf.models.mean_covariance(y), method="exact", draws=50, random_seed=1),
+        "stable": bf.at_parameters(bf.models.stable(y), values),
+    }
+    mixed = bf.forecast(bf.average(fits, {"normal": 0.5, "stable": 0.5}), draws=4000, random_seed=1)
+    assert mixed.mean.item() == pytest.approx(bf.forecast(fits["normal"]).mean.item() / 2)
+    assert 0.02 < mixed.value_at_risk(0.99) < 0.06
+    with pytest.raises(bf.InputError, match="variance"):
+        _ = mixed.cov
