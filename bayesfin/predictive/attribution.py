@@ -206,8 +206,12 @@ class _Split:
         parts, error = (pooled, None) if self.tail is None else self.tail.parts(losses)
         columns = {"contribution": parts + 0.0, "share": parts / (parts.sum() or 1.0) + 0.0}
         if each is not None and len(each) > 1:
-            ends = np.quantile(each, [(1 - self.interval) / 2, (1 + self.interval) / 2], axis=0)
-            columns["lower"], columns["upper"] = ends + (parts - pooled)
+            upper = (1 + self.interval) / 2
+            low, middle, high = np.quantile(each, [1 - upper, 0.5, upper], axis=0) + parts - pooled
+            # The interval moves with the simulated part, so it carries that part's error.
+            noise = 0 if error is None else risk.normal_quantile(upper) * error
+            columns["lower"] = middle - np.hypot(middle - low, noise)
+            columns["upper"] = middle + np.hypot(high - middle, noise)
         if error is not None:
             columns["error"] = error
         return pd.DataFrame(columns, names)

@@ -124,8 +124,9 @@ def condensed(cov: np.ndarray, specific: np.ndarray, factors: int) -> FactorCova
         if not (specific > 0).all():
             return None
         sd = np.sqrt(specific)
-        leading = linalg.eigh(cov / np.outer(sd, sd), subset_by_index=[count - factors, count - 1])
-        specific = kept(*leading, sd).specific
+        leading = [max(count - factors, 0), count - 1]
+        values, vectors = linalg.eigh(cov / np.outer(sd, sd), subset_by_index=leading)
+        specific = kept(values, vectors, sd).specific
     values, vectors = np.linalg.eigh(cov / np.outer(sd, sd))
     noise = 1 - values[0]
     large = values > 1 + np.clip(1.25 * noise, _NEGLIGIBLE, _MOST_NOISE)

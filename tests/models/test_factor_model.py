@@ -109,12 +109,12 @@ def test_the_transforms_have_their_stated_jacobians():
 
 @pytest.mark.slow
 def test_a_long_sample_agrees_with_maximum_likelihood_factor_analysis():
-    Y, *_ = simulated(10, 20_000, 3)
+    Y, *_ = simulated(10, 200_000, 3)
     idata = fit(bf.models.factor_model(Y), None)
     theirs, sd = Factor(Y, 3, method="ml").fit(), Y.std(ddof=0).to_numpy()
-    expected = (theirs.loadings @ theirs.loadings.T + np.diag(theirs.uniqueness)) * np.outer(sd, sd)
+    expected = np.real(theirs.fitted_cov) * np.outer(sd, sd)
     assert idata.posterior.sizes["factor"] == 3
-    # A posterior mean is O(1/T) from the maximum: a few hundredths of its own sd.
+    # A posterior mean is O(T^-0.5) of its own sd from the maximum, so the sample is very long.
     ours = covariances(idata)
     assert_mean(ours, expected, 0.02 * ours.std(axis=(0, 1)))
     own = idata.posterior["specific_sd"].to_numpy()
