@@ -8,7 +8,13 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
 # These compile a structure that no other quick test does.
-SLOW = {"garch.md", "switching_garch.md", "stochastic_volatility.md", "architecture.md"}
+SLOW = {
+    "comparing.md",
+    "garch.md",
+    "switching_garch.md",
+    "stochastic_volatility.md",
+    "architecture.md",
+}
 
 
 @pytest.mark.parametrize(
