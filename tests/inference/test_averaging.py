@@ -97,7 +97,8 @@ def test_a_mixture_lacks_what_one_of_its_models_lacks():
         "stable": bf.at_parameters(bf.models.stable(y), values),
     }
     mixed = bf.forecast(bf.average(fits, {"normal": 0.5, "stable": 0.5}), draws=4000, random_seed=1)
-    assert mixed.mean.item() == pytest.approx(bf.forecast(fits["normal"]).mean.item() / 2)
+    means = [bf.forecast(idata, draws=4000).mean.item() for idata in fits.values()]
+    assert mixed.mean.item() == pytest.approx(np.mean(means))
     assert 0.02 < mixed.value_at_risk(0.99) < 0.06
     with pytest.raises(bf.InputError, match="variance"):
         _ = mixed.cov
