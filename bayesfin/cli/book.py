@@ -9,11 +9,12 @@ import bayesfin as bf
 from bayesfin.cli.source import Source
 from bayesfin.data.dates import span
 from bayesfin.display import PERCENT, Summary
-from bayesfin.errors import InputError
+from bayesfin.errors import InputError, report
 from bayesfin.predictive import RiskContributions
 
 # Enough for a 99% value at risk steady to about 1%, as for one asset, within bounded memory.
 _DRAWS, _LEAST_DRAWS, _MOST_NUMBERS = 100_000, 20_000, 20_000_000
+_MOST_QUICK_ASSETS = 12
 _MEASURES = ("value_at_risk", "expected_shortfall")
 _STATUSES = ("good", "poor", "failed")
 
@@ -42,6 +43,8 @@ def fit_book(
                 f"--dependence {dependence} takes --model garch or gjr, and --errors t or normal; "
                 "for others pass --dependence copula."
             )
+        if data.table.shape[1] > _MOST_QUICK_ASSETS:
+            report("Joint GARCH of this many assets takes minutes; --dependence copula is quicker.")
         correlation = "dynamic" if dependence == "dcc" else "constant"
         built = bf.models.dcc_garch(data.table, model, correlation, errors, **data.reading)
         joint = bf.fit(built, random_seed=seed)

@@ -120,7 +120,7 @@ def _bundled(book: bool) -> Any:
 
 def _draw_split(split: Any, horizon: int, ax: Any) -> None:
     bf.plots.risk_contributions(split, ax=ax)
-    ax.set_xlabel(f"over {horizon} period{'s' * (horizon > 1)}")
+    ax.set_title(f"over {horizon} period{'s' * (horizon > 1)}", loc="right", fontsize="medium")
 
 
 def _check(model: str, leverage: bool, horizons: list[int], levels: list[float]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from itertools import combinations
 from typing import Unpack
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -29,7 +30,7 @@ def correlations(
     idata : DataTree
         A fit of `dcc_garch`.
     pairs : list of pairs of names, optional
-        By default every pair, in the order of the assets.
+        By default every pair. The result has them in the order of the assets.
     prob, **options
         As in `volatility`.
 
@@ -50,14 +51,17 @@ def correlations(
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         example = [tuple(fit.assets[:2].tolist())]
         raise InputError(f"pairs must be a list of pairs of names, such as {example}.")
-    names = pd.MultiIndex.from_tuples(list(map(tuple, pairs))).unique()
-    flat = pd.Index([name for pair in names for name in pair])
+    flat = pd.Index([name for pair in pairs for name in pair])
     require_names(flat.unique(), fit.assets, "pairs", complete=False)
-    fit = fit.thinned(affordable_draws(len(fit.returns) * len(names)))
+    places = np.unique(fit.assets.get_indexer(flat).reshape(-1, 2), axis=0)
+    fit = fit.thinned(affordable_draws(len(fit.returns) * len(places)))
     limits.require_memory(
-        _COPIES * fit.size * len(fit.returns) * len(names),
-        f"Following {len(names):,} correlations",
+        _COPIES * fit.size * len(fit.returns) * len(places),
+        f"Following {len(places):,} correlations",
         "choose some with pairs=",
     )
-    draws = compute(fit, fit.assets.get_indexer(flat).reshape(-1, 2))
-    return summarise(draws, prob, fit.returns.index, names)
+    table = summarise(compute(fit, places), prob, fit.returns.index, pd.RangeIndex(len(places)))
+    # With codes in order, pandas finds a pair without a warning.
+    pair, column = table.columns.codes
+    levels = [fit.assets, fit.assets, table.columns.levels[1]]
+    return table.set_axis(pd.MultiIndex(levels, [*places[pair].T, column]), axis=1)

@@ -60,7 +60,6 @@ def test_intervals_cover_the_truth(nu):
         low, high = np.quantile(draws, [0.05, 0.95], axis=0)
         covered.append((low <= [0.7, -0.3, nu]) & ([0.7, -0.3, nu] <= high))
     shares = np.mean(covered, axis=0)[: 2 + (nu < np.inf)]
-    print(shares)
     assert np.all(np.abs(shares - 0.9) < STANDARD_ERRORS * np.sqrt(0.09 / 200))
 
 

@@ -116,6 +116,7 @@ def test_the_prior_of_the_correlations_is_lkj():
         assert stats.kstest(entries, stats.beta(1.5, 1.5, -1, 2).cdf).pvalue > 1e-4
 
 
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
 def test_states_and_the_next_covariance_equal_a_plain_loop():
     point, cov = at(GAPPY), reference(GAPPY)[1]
     np.testing.assert_allclose(bf.forecast(point, draws=10).cov, cov[-1], rtol=1e-10)
@@ -124,6 +125,7 @@ def test_states_and_the_next_covariance_equal_a_plain_loop():
     np.testing.assert_allclose(bf.volatility(point).xs("mean", axis=1, level=1), sd, rtol=1e-10)
     table = bf.correlations(point)
     assert table.shape == (150, 9)
+    assert list(table["SP500", "WTI"]) == ["mean", "lower", "upper"]
     expected = cov[:-1, 1, 2] / sd[:, 1] / sd[:, 2]
     np.testing.assert_allclose(table["NASDAQ", "WTI", "mean"], expected, rtol=1e-10)
     chosen = bf.correlations(point, [("WTI", "NASDAQ")])

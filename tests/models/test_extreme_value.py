@@ -70,7 +70,7 @@ def test_risk_equals_the_closed_forms():
     risk = tail.isf(0.2)
     shortfall = (risk + 0.008 - 0.15 * tail.support()[0]) / (1 - 0.15)
     assert_mean(risk + np.maximum(losses.to_numpy().T - risk, 0) / 0.01, shortfall)
-    assert_share((RETURNS < -predictive.value_at_risk(0.8)).mean(), 0.2, len(RETURNS))
+    assert_share((-predictive.value_at_risk(0.8) > RETURNS).mean(), 0.2, len(RETURNS))
 
 
 @pytest.mark.parametrize(

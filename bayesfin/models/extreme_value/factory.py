@@ -175,12 +175,12 @@ def _declare_tail(
 
 def _observe_returns(series: Series, mean: Tensor, sds: Tensor, law: Spliced) -> None:
     def logp(value: Tensor, mean: Tensor, sds: Tensor, *rest: Tensor) -> Tensor:
-        law, z = Spliced(*rest[:2], rest[2:]), (value - mean) / sds
+        law, z = Spliced(rest[0], rest[1], rest[2:]), (value - mean) / sds
         stretch = pm.math.log(sds)
         return remember(law.log_density(z) - stretch, SUM, law.total_log_density(z) - stretch.sum())
 
     def draw(mean: Tensor, sds: Tensor, *rest: Tensor) -> Tensor:
-        law, size = Spliced(*rest[:2], rest[2:]), sds.shape
+        law, size = Spliced(rest[0], rest[1], rest[2:]), sds.shape
         band = pm.Categorical.dist(law.mass, size=size)
         return mean + sds * law.from_bands(band, pm.Uniform.dist(size=size))
 

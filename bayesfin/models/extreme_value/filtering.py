@@ -1,6 +1,6 @@
 """The first step of McNeil and Frey (2000): a GARCH(1,1) by normal quasi-maximum likelihood."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -23,12 +23,12 @@ class Filter(NamedTuple):
     initial_variance: float
 
     @classmethod
-    def estimate(cls, returns: np.ndarray, asymmetric: bool) -> Self:
+    def estimate(cls, returns: np.ndarray, asymmetric: bool) -> "Filter":
         """Maximise the normal likelihood, which is consistent whatever the law of the errors."""
         centre, sd = np.nanmean(returns), np.nanstd(returns)
         standard = (returns - centre) / sd
 
-        def unpacked(x: np.ndarray, centre: float = 0.0, sd: float = 1.0) -> Self:
+        def unpacked(x: np.ndarray, centre: float = 0.0, sd: float = 1.0) -> "Filter":
             mu, log_omega, persistence, news, falls = x
             alpha, gamma = (news * persistence * share for share in (1 - falls, 2 * falls))
             omega, beta = np.exp(log_omega) * sd**2, (1 - news) * persistence

@@ -39,7 +39,7 @@ def declare_initial_variance(
         number = fixed_array(pm.modelcontext(None), "initial_variance", wanted, [asset])
     if (
         not isinstance(number, np.ndarray if asset else Real)
-        or not np.all(np.isfinite(number) & np.greater_equal(number, 0))
+        or not all(0 <= x < np.inf for x in np.array(number, ndmin=1))
         or (isinstance(form, Log) and not number)
     ):
         raise InputError(

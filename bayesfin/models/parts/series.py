@@ -50,7 +50,7 @@ def rare_zeros(checked: Returns) -> list[tuple[int, float]]:
     """
     returns, positions = checked.table.iloc[:, 0], np.flatnonzero(checked.zeros)
     rare = len(positions) <= MOST_ZERO_SHARE * returns.count()
-    return [(position, returns.iloc[position]) for position in positions] if rare else []
+    return [(int(position), returns.iloc[position]) for position in positions] if rare else []
 
 
 @dataclass(frozen=True)
