@@ -35,6 +35,8 @@ def require_unique(labels: pd.Index, what: str) -> None:
 def require_names(given: pd.Index, known: pd.Index, what: str, *, complete: bool = True) -> None:
     """Refuse repeated and unknown names and, if `complete`, missing ones."""
     require_unique(given, what)
+    if given.equals(known):
+        return
     if len(unknown := given[~given.isin(known)]):
         raise InputError(
             f"{what} has the unknown name {listing(unknown)}; known are {listing(known)}."

@@ -1,5 +1,6 @@
 """The `bayesfin` command. Heavy libraries load only once a job starts, so that help is instant."""
 
+import gc
 import sys
 import warnings
 
@@ -9,6 +10,10 @@ from bayesfin.cli.allocate import allocate
 from bayesfin.cli.backtest import backtest
 from bayesfin.cli.risk import risk
 from bayesfin.errors import ConvergenceError, InputError
+
+_NEW_OBJECTS_BETWEEN_COLLECTIONS = (
+    100_000  # at the usual 700, collecting slows imports by an eighth
+)
 
 app = typer.Typer(
     help="Bayesian portfolios and risk figures from a table of returns.",
@@ -24,6 +29,7 @@ app.command()(backtest)
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input exits with 2 and one line, and a failed fit or write with 1."""
+    gc.set_threshold(_NEW_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say("Note", message)

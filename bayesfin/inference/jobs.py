@@ -1,12 +1,13 @@
 """Running named jobs, here or on an executor, so that a failure loses none of the others."""
 
+import gc
 import pickle
 import re
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
@@ -90,7 +91,7 @@ def run_jobs(
     waiting, ahead = iter(jobs), ahead if executor else 1
     try:
         # Threads that each set and restore this limit would undo it for one another.
-        with _one_thread():
+        with _one_thread(), _old_objects_frozen():
             for done in range(1, total + 1):
                 while len(pending) < ahead and (job := next(waiting, None)):
                     pending.append((job[0], submit(job[1])))
@@ -211,11 +212,23 @@ def _packed(function: object) -> bytes:
 def _packed_families() -> list[bytes]:
     """Pack the models that users registered, of which a new process knows nothing."""
     packed = []
-    for family in registry._families.values():
-        if not registry._is_built_in(family.abilities):
-            with suppress(InputError):
-                packed.append(_packed(family))
+    for family in registry.users_families():
+        with suppress(InputError):
+            packed.append(_packed(family))
     return packed
+
+
+@contextmanager
+def _old_objects_frozen() -> Iterator[None]:
+    """Keep the collector off PyMC's imports, which it would scan for every few models built."""
+    ours = not gc.get_freeze_count()
+    if ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if ours:
+            gc.unfreeze()
 
 
 def _one_thread() -> Any:

@@ -84,7 +84,8 @@ def with_model(
         if name in constants and name not in {full_name(spec, x) for x in spec["settings"]}
     }
     idata = idata.copy()
-    idata["posterior"] = posterior.assign(labelled(model, fixed, "chain", "draw"))
+    if fixed:
+        idata["posterior"] = posterior.assign(labelled(model, fixed, "chain", "draw"))
     for name, arrays in (("observed_data", find_observations(model)), ("constant_data", constants)):
         if arrays:
             idata[name] = labelled(model, arrays)

@@ -115,7 +115,7 @@ def mean_covariance(
     inexact = why_inexact(given, errors)
     if not are_nested(present):
         inexact = "the histories have scattered gaps, or do not lie one within another"
-    sampler = {"tune": 600} if gaps else linear.sampler()
+    sampler = {"tune": 600} if gaps else linear.sampler(guide_is_exact=not inexact)
     if isinstance(law, Skewed):
         sampler = law.sampler(table.shape[1])
     has_evidence = prior.proper and not inexact and not weighted

@@ -148,6 +148,11 @@ def register(name: str, *, filters: bool = False, **abilities: Callable[..., Any
     return _families[name]
 
 
+def users_families() -> list[Family]:
+    """Give the models that were registered from outside bayesfin."""
+    return [family for family in _families.values() if not _is_built_in(family.abilities)]
+
+
 def family_of(spec: Mapping[str, Any]) -> Family:
     """Look a spec's model up. Nothing is ever imported by a name in a file."""
     if spec["model"] not in _families:

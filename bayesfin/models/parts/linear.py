@@ -1,6 +1,6 @@
 """The linear model Y = X B + U: its priors, its likelihood and its forecasts, written once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from bayesfin.errors import InputError
 from bayesfin.kernels.gaps import complete
 from bayesfin.kernels.shortcuts import SUM, remember
 from bayesfin.kernels.triangular import quadratic_trace
+from bayesfin.kernels.variables import Recipe
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts import conjugate
 from bayesfin.models.parts.building import Tensor, data, declare, setting
@@ -23,6 +24,7 @@ from bayesfin.priors.conjugate import NormalInverseWishart
 
 _NUMBERS_AT_ONCE = 2_000_000
 _COPIES_OF_RESPONSES = 4
+_MANY_RESPONSES = 16
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,11 @@ class LinearPrior:
         laws = Rows.intercept(self.prior, slopes), Rows.intercept(self.guide, slopes)
         return self._rows(name, *laws, whitener, (None, response), slice(1))
 
-    def sampler(self) -> dict[str, Any]:
+    def sampler(self, *, guide_is_exact: bool = False) -> dict[str, Any]:
         """Give settings for NUTS, which has less to learn where the guide is close."""
+        if guide_is_exact and len(self.guide.scale) >= _MANY_RESPONSES:
+            # On a standard normal of many dimensions, longer steps halve the work for each draw.
+            return {"tune": 120, "target_accept": 0.6}
         return {"adaptation": "low_rank"} if len(self.priors) else {"tune": 250}
 
     def _rows(
@@ -127,11 +132,8 @@ def observe(
     single = observed.ndim == 1
     optional = {key: x for key, x in {"weights": weights, "sd": sd}.items() if x is not None}
 
-    def split(rest: Sequence[Tensor]) -> tuple[dict[str, Tensor], Sequence[Tensor]]:
-        return dict(zip(optional, rest, strict=False)), rest[len(optional) :]
-
     def logp(value: Tensor, X: Tensor, B: Tensor, W: Tensor, near: Tensor, *rest: Tensor) -> Tensor:
-        by_date, shape = split(rest)
+        by_date, shape = _split(optional, rest)
         Y = value[:, None] if single else value
         dates, series = Y.shape
         if gaps:
@@ -156,14 +158,28 @@ def observe(
         total = law.joint_log_density(Terms(dates), squares, series, *shape) + dates * log_det(W)
         return remember(each, SUM, total)
 
-    def draw(X: Tensor, B: Tensor, W: Tensor, near: Tensor, *rest: Tensor) -> Tensor:
-        by_date, shape = split(rest)
-        errors = colour(law.random_vectors((X.shape[0], W.shape[0]), *shape), W)
-        Y = X @ B + (errors * by_date["sd"][:, None] if "sd" in by_date else errors)
-        return Y[:, 0] if single else Y
-
     parameters = [X, B, whitener, setting(near), *optional.values(), *shape]
-    return declare(name, law.label, parameters, logp=logp, draw=draw, dims=dims, observed=observed)
+    draw = Recipe(_draw_responses, (law, tuple(optional), single))
+    return declare(
+        name, law.label, parameters, logp=logp, draw=draw, dims=dims, observed=observed, shown=3
+    )
+
+
+def _draw_responses(
+    law: Elliptical, optional: tuple[str, ...], single: bool, *parameters: Tensor
+) -> Tensor:
+    X, B, W, _, *rest = parameters
+    by_date, shape = _split(optional, rest)
+    errors = colour(law.random_vectors((X.shape[0], W.shape[0]), *shape), W)
+    Y = X @ B + (errors * by_date["sd"][:, None] if "sd" in by_date else errors)
+    return Y[:, 0] if single else Y
+
+
+def _split(
+    optional: Collection[str], rest: Sequence[Tensor]
+) -> tuple[dict[str, Tensor], Sequence[Tensor]]:
+    """Part what differs by date from the law's shape parameters."""
+    return dict(zip(optional, rest, strict=False)), rest[len(optional) :]
 
 
 def data_with_gaps(name: str, table: pd.DataFrame, *dims: str) -> Tensor:
@@ -187,8 +203,12 @@ def expected_responses(fit: Fitted, X: np.ndarray) -> np.ndarray:
 def draw_errors(fit: Fitted, cov: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Give `count` errors for each draw of the covariance, as draws by count by assets."""
     law, (draws, assets, _) = ELLIPTICAL[fit.options["errors"]], cov.shape
-    graph = law.random_vectors((draws, count, assets), *law.shape_draws(fit.draws, axes=2))
-    errors, step = sample(graph, rng), max(1, _NUMBERS_AT_ONCE // assets**2)
+    errors, step = (
+        rng.standard_normal((draws, count, assets)),
+        max(1, _NUMBERS_AT_ONCE // assets**2),
+    )
+    if shape := law.shape_draws(fit.draws, axes=2):
+        errors *= sample(law.factor((draws, count, 1), *shape), rng)
     for block in (slice(first, first + step) for first in range(0, draws, step)):
         errors[block] = errors[block] @ np.linalg.cholesky(cov[block]).mT
     return errors

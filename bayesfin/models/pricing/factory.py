@@ -202,7 +202,9 @@ def apt(
         model,
         held,
         given.names,
-        sampler={"adaptation": "low_rank"} if premia else of_assets.sampler(),
+        sampler={"adaptation": "low_rank"}
+        if premia
+        else of_assets.sampler(guide_is_exact=not inexact),
         unstored=["cov"] if large else [],
         inexact=inexact,
         method="exact" if large else "nuts",
