@@ -5,7 +5,7 @@ becomes an input. The graphs then hold only the model's structure, so any model 
 structure shares their machine code, whatever its data, length or prior settings.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,12 +16,14 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import Constant, Variable, clone_replace
 from pytensor.graph.traversal import graph_inputs, toposort
 
-from bayesfin.kernels.graphs import evaluate
+from bayesfin.kernels.graphs import evaluate, fingerprint
 from bayesfin.kernels.shortcuts import take_shortcuts
 
 # Rewrites recognise these constants, as in log(1 + x) and x ** 2, so they stay in the graph.
 _STRUCTURAL = (0, 1, -1, 2, -2, 0.5, -0.5, np.inf, -np.inf)
 _LARGEST_INLINE_ARRAY = 16
+
+_rebuilt: dict[Hashable, tuple[list[Variable], list[Variable], list[Variable]]] = {}
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,12 @@ def _with_inputs(
     inputs = [*map(_of_any_length, fixed)]
     parameters = [*map(_of_any_length, free)]
     swaps = dict(zip(fixed + free, inputs + parameters, strict=True))
-    outputs = clone_replace(outputs, swaps, rebuild_strict=False)
+    mark = fingerprint(outputs, {v: f"{i} {swaps[v].type!r}" for i, v in enumerate(swaps)})
+    key = mark, len(fixed), tuple(new.type for new in swaps.values())
+    if key not in _rebuilt:
+        _rebuilt[key] = parameters, inputs, clone_replace(outputs, swaps, rebuild_strict=False)
     arrays = [np.array(x, dtype=v.dtype, order="C") for x, v in zip(data, fixed, strict=True)]
-    return Graph(parameters, inputs, outputs, arrays)
+    return Graph(*_rebuilt[key], arrays)
 
 
 def _of_any_length(variable: Variable) -> Variable:

@@ -1,5 +1,6 @@
 """`pytest -m slow tests/calibration`. REPLICATIONS=5 in the environment makes a quick trial."""
 
+import gc
 import importlib
 import os
 from pathlib import Path
@@ -18,10 +19,19 @@ CASES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _spare_the_collector():
+    """Thousands of small fits otherwise spend a sixth of their time rescanning the imports."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def record(record_property, name, method, result):
     cells = [name, method, result.replications, result.entries, f"{result.p_value:.2g}"]
     cells += [result.failed_fits, "passes" if result.passes else f"fails, on `{result.worst}`"]
-    record_property("calibration", f"| {' | '.join(map(str, cells))} |")
+    print(row := f"| {' | '.join(map(str, cells))} |")
+    record_property("calibration", row)
 
 
 def test_every_factory_has_a_case():
