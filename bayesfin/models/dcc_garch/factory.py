@@ -34,6 +34,8 @@ MOST_ASSETS = 100
 _MOST_ASSETS_FOR_LOW_RANK = 12
 _FEW = {"adaptation": "low_rank", "tune": 400, "mass_matrix_eigval_cutoff": 1.5, "maxdepth": 7}
 _MANY = {"tune": 250, "maxdepth": 7}
+# Where a stock has a second mode, of short memory, a chain that starts there is slow to leave.
+_STARTS = {"alpha": 0.03, "gamma": 0.02, "beta": 0.94}
 _CORRELATION_STARTS = {"alpha": 0.01, "beta": 0.96}
 _ROUGH_HALF_LIFE = 15
 _LEAST_EIGENVALUE = 1e-10
@@ -102,7 +104,7 @@ def dcc_garch(
         asset, asset_b = dim("asset", table.columns), dim("asset_b", table.columns)
         p = dict(zip(law.names, law.declare(given), strict=True))
         z = Moments.of(law, list(p.values()))
-        dynamics = Dynamics(form, z, given, dict.fromkeys(own, ()), True, (asset,))
+        dynamics = Dynamics(form, z, given, dict.fromkeys(own, ()), True, (asset,), "", _STARTS)
         coefficients = dynamics.declare()
         sums, allowed = dynamics.sums(coefficients), dynamics.allowed(coefficients).all()
         p |= coefficients | {"omega": dynamics.declare_omega(sums, sample)}
