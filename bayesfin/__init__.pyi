@@ -6,6 +6,7 @@ from . import portfolio as portfolio
 from . import priors as priors
 from .data import datasets as datasets
 from .data.reading import read_table as read_table
+from .data.returns import check_returns as check_returns
 from .data.returns import to_returns as to_returns
 from .errors import ConvergenceError as ConvergenceError
 from .errors import ConvergenceWarning as ConvergenceWarning
@@ -46,6 +47,10 @@ from .models.black_litterman.signals import momentum_view as momentum_view
 from .models.black_litterman.signals import qualitative_view as qualitative_view
 from .models.calls import refittable as refittable
 from .models.factor_risk import factor_evidence as factor_evidence
+from .models.fitted import Ahead as Ahead
+from .models.fitted import Fitted as Fitted
+from .models.fitted import Outcomes as Outcomes
+from .models.fitted import Simulation as Simulation
 from .models.registry import register as register
 from .predictive import Predictive as Predictive
 from .predictive import View as View

@@ -14,6 +14,7 @@ from bayesfin.inference.compounding import factor_moments, horizon_moments
 from bayesfin.inference.updating import coming_regressors, trusted, with_new_data, with_start
 from bayesfin.labels import require_count, seeded
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
+from bayesfin.models.registry import users_families
 from bayesfin.predictive import FactorCovariance, FactorForm, Predictive
 
 # Enough for a 99% VaR steady to about 1% for one asset; optimisers over many assets need fewer.
@@ -115,6 +116,8 @@ def predictive_of(
         "ask for fewer draws or a shorter horizon",
     )
     simulation = simulate(fit, Ahead(horizon, repeats, rng, coming_regressors(fit, exog, horizon)))
+    if fit.family in users_families():
+        _require_shapes(simulation, fit, repeats, horizon)
     paths = simulation.paths.reshape(-1, horizon, len(assets))
     kept = np.linspace(0, len(paths) - 1, draws).round().astype(int)
     if len(paths) > draws:
@@ -152,6 +155,19 @@ def predictive_of(
         factors=factors,
         missing=_missing_moments(simulation, fit.convention.kind),
     )
+
+
+def _require_shapes(simulation: Simulation, fit: Fitted, repeats: int, horizon: int) -> None:
+    """Refuse axes in another order, which reshaping would turn into plausible paths."""
+    sizes = {"repeat": repeats, "draw": fit.size, "period": horizon, "asset": len(fit.assets)}
+    wanted = {"paths": tuple(sizes), "mean": ("draw", "asset"), "cov": ("draw", "asset", "asset")}
+    for name, axes in wanted.items():
+        array, shape = getattr(simulation, name), tuple(sizes[axis] for axis in axes)
+        if not isinstance(array, FactorCovariance) and np.shape(array) != shape:
+            raise InputError(
+                f"The simulate function of {fit.family.name} gave {name} of shape "
+                f"{np.shape(array)}; its axes must be ({', '.join(axes)}), here {shape}."
+            )
 
 
 def _missing_moments(simulation: Simulation, kind: str) -> dict[str, str]:

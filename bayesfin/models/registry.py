@@ -16,6 +16,11 @@ from bayesfin.labels import listing
 # An unused coordinate is the one mark that survives copying, pm.do and pm.observe.
 _MARK = "bayesfin_spec"
 _families: dict[str, "Family"] = {}
+ABILITIES = (
+    *("simulate", "exact", "log_likelihood", "joint_log_likelihood", "one_step", "onwards"),
+    *("volatility", "regimes", "jumps", "correlations", "predict", "start"),
+    *("impulse_responses", "factor_scores", "subsets", "views", "belief", "also_pricing"),
+)
 
 
 @dataclass(frozen=True)
@@ -113,8 +118,8 @@ class Family:
 def register(name: str, *, filters: bool = False, **abilities: Callable[..., Any] | None) -> Family:
     """Add a model, so that `forecast` and all that builds on it work on its fits.
 
-    The factory ends with ``return family.describe(model, ...)``. docs/architecture.md has a whole
-    example.
+    The factory ends with ``return family.describe(model, ...)``. docs/extending.md has a whole
+    example, and lists every ability.
 
     Parameters
     ----------
@@ -141,6 +146,8 @@ def register(name: str, *, filters: bool = False, **abilities: Callable[..., Any
     >>> bf.register("my_model", simulate=lambda fit, ahead: ...).name
     'my_model'
     """
+    if unknown := [key for key in abilities if key not in ABILITIES]:
+        raise InputError(f"register has no ability {listing(unknown)}; use {', '.join(ABILITIES)}.")
     given = {key: function for key, function in abilities.items() if function is not None}
     if name in _families and _is_built_in(_families[name].abilities) and not _is_built_in(given):
         raise InputError(f"{name!r} is one of bayesfin's own models; choose another name.")

@@ -125,3 +125,29 @@ def test_what_a_model_lacks_is_refused():
         bf.at_parameters(bf.models.garch(Y), GARCH | {"beta": 0.95})
     with pytest.raises(bf.InputError, match="own models"):
         bf.register("garch", simulate=print)
+
+
+def test_a_misspelt_ability_is_refused():
+    with pytest.raises(bf.InputError, match="no ability 'simulat'; use simulate"):
+        bf.register("misspelt", simulat=print)
+
+
+@pytest.mark.parametrize(
+    ("paths", "mean", "message"),
+    [
+        ((8, 1, 5, 1), (1, 1), None),
+        ((5, 1, 8, 1), (1, 1), r"paths of shape \(5, 1, 8, 1\).*\(repeat, draw, period, asset\)"),
+        ((8, 1, 5, 1), (1,), r"mean of shape \(1,\).*\(draw, asset\)"),
+    ],
+)
+def test_a_users_simulation_must_have_its_axes_in_order(paths, mean, message):
+    simulation = bf.Simulation(np.full(paths, 0.01), np.full(mean, 0.05), np.zeros((1, 1, 1)))
+    family = bf.register("steady", simulate=lambda fit, ahead: simulation)
+    with pm.Model(coords={"date": Y.index}) as model:
+        pm.Normal("returns", pm.Normal("mu"), 0.01, observed=Y, dims="date")
+    point = bf.at_parameters(family.describe(model, bf.check_returns(Y), ["mu"]), {"mu": 0.01})
+    if message is None:
+        np.testing.assert_allclose(bf.forecast(point, 5, draws=8).draws, 1.01**5 - 1)
+    else:
+        with pytest.raises(bf.InputError, match=message):
+            bf.forecast(point, 5, draws=8)
