@@ -33,9 +33,11 @@ class Summary:
         lines = [printable(self.title), *(f"  {k:<{width}}  {v}" for k, v in facts.items())]
         if self.table is not None:
             table = self._spelled_table(self.table)
+            # pandas leaves one space between columns, so headings of two words would run together.
+            widths = [len(str(name)) + 1 for name in table.columns.get_level_values(-1)]
             rows, columns = (None, None) if whole else (_MOST_ROWS, _MOST_COLUMNS)
             with pd.option_context("display.max_colwidth", None):
-                lines += ["", table.to_string(max_rows=rows, max_cols=columns)]
+                lines += ["", table.to_string(col_space=widths, max_rows=rows, max_cols=columns)]
         return "\n".join(lines)
 
     def html(self) -> str:

@@ -76,14 +76,15 @@ class RiskContributions(Displayed):
             "intervals": f"{self.interval * 100:g}%" if "lower" in self.assets else None,
         }
         formats = {"share": ".1%", "weight": ",.2f" if self.in_money else ".2%"}
-        amount = ",.2f" if self.in_money else ".3%"
+        amount = (",.0f" if abs(self.total) >= 1000 else ",.2f") if self.in_money else ".3%"
         return Summary(f"{self.title}, by asset", facts, self.assets, formats, amount)
 
     def _summaries(self) -> list[Summary]:
         first = self._summary()
         if self.factors is None:
             return [first]
-        exposures = self.factors["exposure"].map("{:z,.4g}".format, na_action="ignore").fillna("")
+        spell = (f"{{:z{first.default_format}}}" if self.in_money else "{:z.4g}").format
+        exposures = self.factors["exposure"].map(spell, na_action="ignore").fillna("")
         table = self.factors.assign(exposure=exposures)
         return [first, replace(first, title=f"{self.title}, by factor", facts={}, table=table)]
 
