@@ -16,6 +16,7 @@ from bayesfin.errors import DataWarning, InputError
 from bayesfin.inference.pointwise import log_densities, require_unweighted
 from bayesfin.inference.trace import group, identified, read_spec
 from bayesfin.inference.updating import trusted
+from bayesfin.labels import listing
 from bayesfin.models.calls import Call
 from bayesfin.models.fitted import Fitted
 from bayesfin.models.registry import full_name, specs_of
@@ -36,8 +37,14 @@ class Source:
         if self._factory is not None and not callable(self._factory):
             raise InputError(f"Expected a pymc.Model or a factory, not a {type(model).__name__}.")
         self.idata = identified(idata, self._model)
-        self.fit = trusted(self.idata, None, None, force=False)
         self.stored = read_spec(self.idata) or {}
+        if len(parts := self.stored.get("parts", [])) > 1:
+            raise InputError(
+                f"This fit has the parts {listing(part['name'] for part in parts)}, and only a fit "
+                "of one is taken here. To compare it, use log_likelihood=True and arviz.compare "
+                f"with a var_name=, such as {full_name(parts[0], parts[0]['response'])!r}."
+            )
+        self.fit = trusted(self.idata, None, None, force=False)
         (self.spec,) = self.stored["parts"]
         require_unweighted([self.spec])
         self.response = full_name(self.spec, self.fit.response)

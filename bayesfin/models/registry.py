@@ -190,7 +190,7 @@ def full_name(spec: Mapping[str, Any], name: str) -> str:
 
 
 def _is_built_in(abilities: Mapping[str, Callable[..., Any]]) -> bool:
-    modules = [getattr(function, "__module__", "") for function in abilities.values()]
+    modules = [getattr(function, "__module__", None) or "" for function in abilities.values()]
     return any(module.startswith("bayesfin.") for module in modules)
 
 

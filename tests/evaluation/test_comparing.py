@@ -357,3 +357,13 @@ def test_every_family_compares_on_returns_with_a_zero():
     assert np.ptp(at_zero) < 0.7  # in a calm month the densities are within a factor of two
     assert az.compare(fits).index[-1] == "normal"
     assert compare(fits, start=380).index[-1] == "normal"
+
+
+def test_a_fit_of_several_parts_is_sent_to_arviz():
+    returns = bf.datasets.industries()[-60:]
+    with pm.Model() as joint:
+        for name in ("Hlth", "Utils"):
+            bf.models.mean_covariance(returns[name], name=name, priors={"cov": 0.002})
+    point = bf.at_parameters(joint, {"Hlth::mu": 0.01, "Utils::mu": 0.01})
+    with pytest.raises(bf.InputError, match="var_name=, such as 'Hlth::returns'"):
+        bf.compare({"joint": point})
