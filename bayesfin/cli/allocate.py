@@ -80,6 +80,8 @@ def _summary(portfolio: Any, model: str, idata: Any) -> Any:
     table = portfolio.weights.to_frame().join(portfolio.risk_contributions).rename_axis("asset")
     table[f"mean {unit}"] = predictive.mean * (per_year or 1)
     table[f"volatility {unit}"] = np.sqrt(np.diag(predictive.cov) * (per_year or 1))
+    if portfolio.trades is not None:
+        table["trade"] = portfolio.trades
     facts = {
         "model": model,
         "as of": predictive.as_of and when(predictive.as_of),

@@ -72,10 +72,15 @@ class Portfolio(Displayed):
         return pd.Series(shares, self.predictive.assets, name="risk contribution")
 
     @property
+    def trades(self) -> pd.Series | None:
+        """The fraction of wealth to buy, or if negative to sell; None without ``current=``."""
+        current = self._mandate.current
+        return None if current is None else (self.weights - current).rename("trade")
+
+    @property
     def turnover(self) -> float | None:
         """Purchases plus sales; None without ``current=``."""
-        current = self._mandate.current
-        return None if current is None else float(np.abs(self._weights - current).sum())
+        return None if (trades := self.trades) is None else float(trades.abs().sum())
 
     @property
     def cost(self) -> float:
@@ -118,8 +123,11 @@ class Portfolio(Displayed):
         table = self.weights.to_frame()
         if "cov" not in self.predictive.missing:
             table = pd.concat([table, self.risk_contributions], axis=1)
-        if not (held := self._weights != 0).all() and len(table) > 20:
-            table = table[held]
+        shown = held = self._weights != 0
+        if (trades := self.trades) is not None:
+            table, shown = table.assign(trade=trades), held | (trades != 0)
+        if len(table) > 20:
+            table = table[shown]
         return Summary(
             self.title,
             self._figures() | trading | {"assets held": f"{held.sum()} of {len(held)}"},

@@ -78,6 +78,13 @@ def test_a_mandate_brings_views_and_limits(run, tmp_path):
     assert result["rows"][1]["weight"] == pytest.approx(0.4)
 
 
+def test_current_weights_bring_trades(run, tmp_path):
+    (tmp_path / "mandate.toml").write_text("[limits]\nbounds = [0, 0.4]\ncurrent = {Durbl = 1}\n")
+    out, _ = run("allocate returns.csv --mandate mandate.toml --format json --seed 1")
+    for row in json.loads(out)["rows"]:
+        assert row["trade"] == pytest.approx(row["weight"] - (row["asset"] == "Durbl"))
+
+
 def test_names_stay_text(run):
     names = ["=SUM(A1)", "@x", "[red]$a^{$", "\x1b[2Jz"]
     RETURNS.set_axis(names, axis=1).to_csv("names.csv")

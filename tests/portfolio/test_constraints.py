@@ -63,6 +63,15 @@ def test_leverage_and_turnover_go_to_the_best_and_worst_assets(normal):
     traded = pf.max_return(p, current=EVEN, constraints=[pf.Turnover(0.2)])
     assert_close(traded.weights, EVEN + 0.1 * (best - worst))
     assert traded.turnover == pytest.approx(0.2)
+    assert_close(traded.trades, 0.1 * (best - worst))
+    assert levered.trades is None
+
+
+def test_a_long_table_keeps_the_assets_that_are_sold_out():
+    means = pd.Series(np.linspace(0.01, 0.1, 30)).rename("a{}".format)
+    p = Predictive.from_moments(means, pd.DataFrame(np.eye(30) / 25, means.index, means.index))
+    shown = pf.max_return(p, current=1.0 * (means == means["a3"]))._summary().table
+    assert shown["trade"].to_dict() == pytest.approx({"a3": -1, "a29": 1})
 
 
 @pytest.mark.parametrize("per_year", [1, 12, 252])
