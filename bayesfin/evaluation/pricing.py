@@ -118,7 +118,7 @@ def pricing_odds(idata: xr.DataTree) -> BayesFactor:
             f"{belief.mispricing_sd:g}; fit it with, say, 0.02."
         )
     null = replace(belief, mispricing_sd=0.0, centre=0 * belief.centre)
-    return BayesFactor(float(null.log_evidence() - belief.log_evidence()))
+    return BayesFactor(float(null.log_evidence() - belief.log_evidence()), hypothesis="alpha = 0")
 
 
 def weights_by_belief(

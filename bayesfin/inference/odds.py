@@ -37,10 +37,13 @@ class BayesFactor(Displayed):
         The natural logarithm of the factor.
     error : float
         Its Monte Carlo error; 0 for a closed form.
+    hypothesis : str
+        What a factor over 1 favours.
     """
 
     log: float
     error: float = 0.0
+    hypothesis: str = "the first model"
 
     @property
     def value(self) -> float:
@@ -67,7 +70,7 @@ class BayesFactor(Displayed):
             "Monte Carlo error of that": self.error or None,
             "probability at even odds": self.probability(),
         }
-        return Summary("Bayes factor for the first hypothesis", facts)
+        return Summary(f"Bayes factor for {self.hypothesis}", facts)
 
 
 def bayes_factor(first: xr.DataTree, second: xr.DataTree) -> BayesFactor:
@@ -165,7 +168,9 @@ def savage_dickey(
     batches = np.array_split(np.arange(len(gaps)), _BATCHES)
     jackknife = [_log_density_at_zero(np.delete(gaps, batch)) for batch in batches]
     error = np.std(jackknife) * np.sqrt(_BATCHES - 1)
-    return BayesFactor(float(_log_density_at_zero(gaps) - np.log(width) - prior), float(error))
+    log = _log_density_at_zero(gaps) - np.log(width) - prior
+    tested = variable if label is None else f"{variable}[{label}]"
+    return BayesFactor(float(log), float(error), f"{tested} = {value:g}")
 
 
 def _against_intercept(idata: xr.DataTree) -> float | None:

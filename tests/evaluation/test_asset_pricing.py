@@ -78,6 +78,7 @@ def test_posterior_odds_equal_the_closed_form():
     expected = (1 + c / q) ** (5 / 2) * ((1 + W / (q + c)) / (1 + W / q)) ** ((T - 2) / 2)
     found = bf.evaluation.pricing_odds(exact(TWO, priors=bf.priors.Diffuse()))
     assert found.value == pytest.approx(expected, rel=1e-8)
+    assert repr(found).startswith("Bayes factor for alpha = 0")
     with pytest.raises(bf.InputError, match="finite"):
         bf.evaluation.pricing_odds(exact(mispricing_sd=np.inf))
 
