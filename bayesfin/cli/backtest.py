@@ -147,7 +147,7 @@ def _of_risk(given: SimpleNamespace) -> Any:
     from bayesfin.cli import source
     from bayesfin.labels import listing
 
-    data = source.load_given(given, source.Source(bf.datasets.sp500().to_frame(), {}))
+    data = source.load(given, source.Source(bf.datasets.sp500().to_frame(), {}))
     data = data.only(list(given.columns or []))
     if data.table.shape[1] != 1:
         names = listing(data.table.columns)

@@ -29,7 +29,7 @@ class Plan:
 def plan(given: SimpleNamespace) -> Plan:
     """Read the data and check a command's options, before anything is fitted."""
     factors = list(given.factors or ([] if given.files else _BUNDLED_FACTORS.get(given.model, [])))
-    factor_returns, data = source.load_given(given, _bundled(factors)).take(factors, "--factor")
+    factor_returns, data = source.load(given, _bundled(factors)).take(factors, "--factor")
     data = data.only(list(given.columns or []))
     if given.prices and factors:
         factor_returns = source.excess(factor_returns, data.reading)

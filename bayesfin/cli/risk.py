@@ -1,9 +1,10 @@
 """`bayesfin risk`."""
 
 from functools import partial
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Context, Option
 
 import bayesfin as bf
 from bayesfin.cli import options as o
@@ -13,6 +14,7 @@ _JOINS = {"dcc": "DCC", "constant": "constant correlations", "copula": "a t copu
 
 
 def risk(
+    context: Context,
     files: o.Files = None,
     prices: o.Prices = False,
     unit: o.Unit = None,
@@ -58,19 +60,8 @@ def risk(
         _check(model, leverage, horizons, levels)
         if dependence and not weights:
             raise bf.InputError("--dependence is for a book; pass --weights too.")
-        data = source.load(
-            files,
-            source.Source(_bundled(book=bool(weights)), {}),
-            prices=prices,
-            unit=unit,
-            kind=kind,
-            risk_free=risk_free,
-            periods_per_year=periods_per_year,
-            section=section,
-            dayfirst=dayfirst,
-            decimal=decimal,
-            encoding=encoding,
-        ).only(columns)
+        bundled = source.Source(_bundled(book=bool(weights)), {})
+        data = source.load(SimpleNamespace(**context.params), bundled).only(columns)
         if weights:
             from bayesfin.cli.book_file import read_weights
 

@@ -13,10 +13,7 @@ from bayesfin.data.returns import check_returns, to_returns
 from bayesfin.errors import InputError, report
 from bayesfin.labels import listing, require_names
 
-_FILE_OPTIONS = (
-    *("prices", "unit", "kind", "risk_free", "periods_per_year"),
-    *("section", "dayfirst", "decimal", "encoding"),
-)
+_DIALECT = ("section", "dayfirst", "decimal", "encoding")
 
 
 @dataclass(frozen=True)
@@ -36,18 +33,11 @@ class Source:
         return Source(self.take(names, "--column")[0], self.reading) if names else self
 
 
-def load(
-    files: list[Path] | None,
-    bundled: Source,
-    *,
-    prices: bool,
-    unit: str | None,
-    kind: str,
-    risk_free: str | None,
-    periods_per_year: float | None,
-    **dialect: Any,
-) -> Source:
-    """Read the files, or take `bundled` where there are none."""
+def load(options: SimpleNamespace, bundled: Source) -> Source:
+    """Read the files that a command's options name, or take `bundled` where there are none."""
+    files = [Path(file) for file in options.files or []]
+    prices, unit, kind, risk_free = options.prices, options.unit, options.kind, options.risk_free
+    dialect = {name: getattr(options, name) for name in _DIALECT}
     if files:
         source = _as_read(
             read_table(files if len(files) > 1 else files[0], **dialect), prices, unit, kind
@@ -57,7 +47,7 @@ def load(
         if useless := [f"--{name}" for name, value in given.items() if value is not None]:
             raise InputError(f"{', '.join(useless)} describes a FILE, and none was given.")
         source = bundled
-    table, reading = source.table, source.reading | {"periods_per_year": periods_per_year}
+    table, reading = source.table, source.reading | {"periods_per_year": options.periods_per_year}
     if risk_free in table.columns:  # it holds returns, even in a file of prices
         table, reading["risk_free"] = table.drop(columns=risk_free), table[risk_free].dropna()
     elif risk_free is not None:
@@ -75,12 +65,6 @@ def load(
         # Returns made here are decimals, however large.
         table, reading["unit"] = to_returns(closes, kind), "decimal"
     return Source(table, reading)
-
-
-def load_given(given: SimpleNamespace, bundled: Source) -> Source:
-    """Call `load` with those of a command's options that describe its files."""
-    options = {name: getattr(given, name) for name in _FILE_OPTIONS}
-    return load([Path(file) for file in given.files or []], bundled, **options)
 
 
 def excess(total: pd.DataFrame, reading: dict[str, Any]) -> pd.DataFrame:

@@ -41,3 +41,13 @@ def test_coskewness_gives_the_skewness_of_any_portfolio():
     found = scaled @ third @ np.kron(scaled, scaled) / held.std() ** 3
     assert found == pytest.approx(stats.skew(held))
     assert not bf.Predictive.from_moments([0.1], [[0.01]]).coskewness.any(axis=None)
+
+
+@pytest.mark.parametrize(("errors", "more"), [("t", {}), ("skew_t", {"skew": -0.1})])
+def test_a_garch_with_few_degrees_of_freedom_has_no_skewness(errors, more):
+    model = bf.models.garch(bf.datasets.sp500()[-100:], errors=errors, mean="zero")
+    values = {"omega": 2e-6, "alpha": 0.1, "beta": 0.85, **more}
+    fat, thin = (bf.forecast(bf.at_parameters(model, values | {"nu": nu})) for nu in (2.9, 9))
+    assert thin.coskewness.shape == (1, 1)
+    with pytest.raises(bf.InputError, match="no skewness: nu is 3 or less"):
+        _ = fat.coskewness

@@ -84,10 +84,9 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
         variances[:, 1:] = np.minimum(later, np.quantile(later, _WINSORISED_AT, axis=(0, 1))).mean(
             0
         )
-    variance = np.sum(responses**2 * variances, axis=1)
-    return Simulation(
-        paths[..., None], mean.sum(1)[:, None], variance[:, None, None], {"volatility": sds}
-    )
+    moments = mean.sum(1)[:, None], np.sum(responses**2 * variances, axis=1)[:, None, None]
+    missing = LAWS[fit.options["errors"]].missing(fit.draws)
+    return Simulation(paths[..., None], *moments, {"volatility": sds}, missing=missing)
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> tuple[np.ndarray, ...]:

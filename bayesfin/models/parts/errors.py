@@ -158,6 +158,9 @@ class SkewT(ErrorLaw):
         skew = priors.declare("skew", pm.Normal.dist(0, 0.3), lower=-1.0, upper=1.0, start=0.0)
         return [*StudentT().declare(priors), skew]
 
+    def missing(self, draws: Mapping[str, np.ndarray]) -> dict[str, str]:
+        return StudentT().missing(draws)
+
     def log_density(self, add: Terms, e: Tensor, variance: Tensor, *shape: Tensor) -> Tensor:
         nu, skew = shape
         shift, stretch = self._standardiser(nu, skew)

@@ -128,7 +128,8 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     paths = _returns(fit, np.exp(h / 2) * normal, rng)
     sds = np.sqrt(np.exp(h) + _jump_variance(fit))
     total = variance.sum(axis=1)[:, None, None]
-    return Simulation(paths, ahead.horizon * mu, total, {"volatility": sds})
+    missing = ELLIPTICAL[fit.options["errors"]].missing(fit.draws)
+    return Simulation(paths, ahead.horizon * mu, total, {"volatility": sds}, missing=missing)
 
 
 def onwards(

@@ -107,9 +107,9 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
         chances, variances, omega, news, beta, transition, parallel, ahead.horizon
     )
     paths = (mu + sds * z)[..., None]
-    return Simulation(
-        paths, ahead.horizon * mu, total[:, None, None], {"volatility": sds, "regime": states}
-    )
+    drivers = {"volatility": sds, "regime": states}
+    missing = ELLIPTICAL[fit.options["errors"]].missing(fit.draws)
+    return Simulation(paths, ahead.horizon * mu, total[:, None, None], drivers, missing=missing)
 
 
 def _summed_variance(
