@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -36,9 +37,9 @@ def read_weights(
     what = f"--weights {given[0]}" if is_file else "--weights"
     try:
         if is_file:
-            held = _amounts(_file_rows(Path(given[0]), encoding), assets, decimal)
+            held = _amounts(_file_rows(Path(given[0]), assets, encoding), decimal)
         else:
-            held = _amounts(_typed_rows(given), assets, ".")
+            held = _amounts(_typed_rows(given), ".")
     except InputError as error:
         raise InputError(f"{what}: {error}") from None
     require_names(held.index, assets.astype(str), what, complete=False)
@@ -66,7 +67,7 @@ def _typed_rows(given: list[str]) -> Rows:
     return [(1, [part.strip() for part in pair.rsplit("=", 1)]) for pair in pairs]
 
 
-def _file_rows(path: Path, encoding: str | None) -> Rows:
+def _file_rows(path: Path, assets: pd.Index, encoding: str | None) -> Rows:
     raw = contents(path)
     if raw.startswith(WORKBOOK):
         readings = [
@@ -81,19 +82,27 @@ def _file_rows(path: Path, encoding: str | None) -> Rows:
             ]
         except csv.Error as error:
             raise InputError(f"can't be read as CSV ({error}).") from None
-    for reading in readings:
-        cells = ([cell.strip() for cell in row if cell and cell.strip()] for row in reading)
-        rows = [(line, row) for line, row in enumerate(cells, 1) if row]
-        if any(len(row) > 1 for _, row in rows):
-            return rows
-    raise InputError("needs a row for each holding, with its name and then its amount.")
+    known = set(assets.astype(str))
+    tables = [_holdings(reading, known) for reading in readings]
+    if not (tables := [rows for rows in tables if any(len(row) > 1 for _, row in rows)]):
+        raise InputError("needs a row for each holding, with its name and then its amount.")
+    return max(tables, key=lambda rows: sum(row[0] in known for _, row in rows))
 
 
-def _amounts(rows: Rows, assets: pd.Index, decimal: str | None) -> pd.Series:
-    first = rows[0][1]
-    names_an_asset = first[0] in assets.astype(str)
-    if len(rows) > 1 and not names_an_asset and not are_numbers(pa.array(first[-1:]))[0]:
-        rows = rows[1:]  # the header
+def _holdings(reading: list[list[str]], known: set[str]) -> Rows:
+    """Drop empty cells and whatever titles and headers come first, and put each name first."""
+
+    def is_heading(numbered: tuple[int, list[str]]) -> bool:
+        row = numbered[1]
+        return known.isdisjoint(row) and (len(row) == 1 or not any(are_numbers(pa.array(row))))
+
+    cells = ([cell.strip() for cell in row if cell and cell.strip()] for row in reading)
+    rows = list(dropwhile(is_heading, ((line, row) for line, row in enumerate(cells, 1) if row)))
+    names_last = rows and rows[0][1][0] not in known and rows[0][1][-1] in known
+    return [(line, row[::-1]) for line, row in rows] if names_last else rows
+
+
+def _amounts(rows: Rows, decimal: str | None) -> pd.Series:
     for line, row in rows:
         if len(row) != 2:
             raise InputError(f"line {line} has {listing(row)}; it needs a name and an amount.")

@@ -69,6 +69,20 @@ def test_a_file_as_users_save_it_gives_the_same_book(content, tmp_path):
     assert held.to_dict() == {"Öl": 1500.5, "B, Inc.": -250}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Holdings; fund 1\n\nName,Amount\nÖl,15.5\nC,-2",
+        "sep=;\nName;Amount\n;EUR\nÖl;15,5\nC;-2",
+        "Amount,Name\n15.5,Öl\n-2,C",
+    ],
+)
+def test_titles_and_the_order_of_columns_change_nothing(text, tmp_path):
+    (tmp_path / "book.csv").write_bytes(text.encode())
+    held = read_weights([str(tmp_path / "book.csv")], ASSETS, None, None)
+    assert held.to_dict() == {"Öl": 15.5, "C": -2}
+
+
 def test_workbooks_words_and_pairs(tmp_path):
     pd.Series({"C": 0.25, "Öl": 0.75}, name="weight").to_excel(tmp_path / "book.xlsx")
     for given in ([str(tmp_path / "book.xlsx")], ["C=25%, Öl=75%"], ["C=.25", "Öl=0.75"]):
@@ -92,6 +106,7 @@ def test_workbooks_words_and_pairs(tmp_path):
         ("--weights book.csv", "SP500,x\nNASDAQ,2", "line 1, column 'amount': 'x'"),
         ("--weights book.csv", "SP500,1\nNASDAQ,\n", "line 2 has 'NASDAQ'"),
         ("--weights book.csv", "SP500,60%\nNASDAQ,40", "no percent sign"),
+        ("--weights book.csv", "Title\nGold,5\nSP500,1", "unknown name 'Gold'"),
         ("--dependence copula", "", "pass --weights"),
         ("--weights SP500=1 --dependence dcc", "", "no effect"),
         ("--weights SP500=1,NASDAQ=1 --model egarch", "", "pass --dependence copula"),
