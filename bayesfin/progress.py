@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as RichProgress
 
+_LEVEL = 'style="vertical-align: middle"'  # JupyterLab would set the bar above its text
+
 
 class Progress:
     """One line that names the current stage and how far it is, and goes away at the end.
@@ -44,7 +46,7 @@ class Progress:
             self._bar.remove_task(self._task)
             self._task = self._bar.add_task(name, total=None)
         elif self._cell:
-            self._show_in_cell(f"<progress></progress> {escape(name)}")
+            self._show_in_cell(f"<progress {_LEVEL}></progress> {escape(name)}")
         elif self._shown:
             print(f"{name}...", file=sys.stderr, flush=True)
 
@@ -53,7 +55,7 @@ class Progress:
         if self._bar:
             self._bar.update(self._task, completed=done, total=total)
         elif self._cell:
-            bar = f'<progress value="{done}" max="{total}"></progress>'
+            bar = f'<progress {_LEVEL} value="{done}" max="{total}"></progress>'
             self._show_in_cell(f"{bar} {escape(self._stage)}: {done:,} of {total:,}")
 
     def count(self, done: int, total: int) -> None:
