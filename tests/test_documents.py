@@ -13,7 +13,7 @@ SLOW = {
     "garch.md",
     "switching_garch.md",
     "stochastic_volatility.md",
-    "architecture.md",
+    "extending.md",
 }
 
 
