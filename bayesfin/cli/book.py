@@ -19,6 +19,11 @@ _MEASURES = ("value_at_risk", "expected_shortfall")
 _STATUSES = ("good", "poor", "failed")
 
 
+def usual_dependence(holdings: int) -> str:
+    """Choose DCC for as long as its fit takes a minute or two."""
+    return "dcc" if holdings <= _MOST_QUICK_ASSETS else "copula"
+
+
 def fit_book(
     data: Source,
     single: Callable[[Any], Any],

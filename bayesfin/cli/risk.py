@@ -30,7 +30,7 @@ def risk(
     ] = None,
     dependence: Annotated[
         Literal["dcc", "constant", "copula"] | None,
-        Option(help="How a book's assets move together. Default: dcc."),
+        Option(help="How a book's assets move together. Default: dcc; past 12, copula."),
     ] = None,
     model: Annotated[Model, Option(help="The model of volatility.")] = "garch",
     errors: Annotated[Literal["t", "normal", "skew_t", "ged"], Option(help="Their law.")] = "t",
@@ -88,10 +88,11 @@ def risk(
         f"Risk of {'a book' if weights else data.table.columns[0]}: {model} with {errors} errors"
     )
     if weights:
-        from bayesfin.cli.book import fit_book, report_book
+        from bayesfin.cli.book import fit_book, report_book, usual_dependence
 
-        joint, facts = fit_book(data, single, model, errors, dependence or "dcc", seed)
-        title += f", joined by {_JOINS[dependence or 'dcc']}" * (len(held) > 1)
+        join = dependence or usual_dependence(len(held))
+        joint, facts = fit_book(data, single, model, errors, join, seed)
+        title += f", joined by {_JOINS[join]}" * (len(held) > 1)
         summary, split = report_book(joint, held, title, facts, horizons, levels, seed)
         output.show(summary, output_format)
         if plot:
