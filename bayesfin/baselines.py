@@ -16,6 +16,8 @@ from bayesfin.errors import InputError
 from bayesfin.labels import require_count
 from bayesfin.predictive import FactorForm, Predictive
 
+__all__ = ["james_stein", "ledoit_wolf", "pca", "sample_moments"]
+
 
 def sample_moments(returns: Any, **reading: Unpack[ReturnsOptions]) -> Predictive:
     """Give the sample means and the sample covariance.

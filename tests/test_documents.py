@@ -1,6 +1,7 @@
 """The Python blocks of each page run, top to bottom, in one namespace."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "example"}
     for block in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_the_api_reference_is_current():
+    expected = runpy.run_path(str(ROOT / "docs/build_api.py"))["page"]()
+    assert (ROOT / "docs/api.md").read_text("utf-8") == expected, "run docs/build_api.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -28,6 +28,12 @@ def evaluate(outputs: Sequence[Any]) -> list[np.ndarray]:
         return function()
 
 
+def shape_of(variable: Variable) -> tuple[int, ...]:
+    """Give a shape, without computing the variable where its type tells."""
+    known = variable.type.shape
+    return tuple(evaluate([variable.shape])[0].tolist()) if None in known else known
+
+
 @dataclass(frozen=True)
 class Fingerprint:
     """A hash of a graph, the same in any process.

@@ -4,6 +4,7 @@ import sys
 import zlib
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from inspect import getmodule
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +14,8 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor.exceptions import ShapeError
+
+_KERNELS = "bayesfin.kernels."
 
 compiled = partial(numba.njit, cache=True, nogil=True, error_model="numpy")
 # Sums may be reordered, which lets loops use vector instructions; NaN and infinity still hold.
@@ -69,8 +72,17 @@ def _like(gradient: Variable, x: Variable) -> Variable:
 
 @cache
 def source_version(module: str) -> int:
-    """Hash a module's source file, so that an edit never runs a stale cached kernel."""
-    return zlib.crc32(Path(sys.modules[module].__file__ or "").read_bytes())
+    """Hash a module's source and the kernels that it calls, so that no stale code ever runs."""
+    version = zlib.crc32(Path(sys.modules[module].__file__ or "").read_bytes())
+    if module.startswith(_KERNELS):
+        names = {
+            str(getattr(getmodule(x), "__name__", "")) for x in vars(sys.modules[module]).values()
+        }
+        for used in sorted(
+            name for name in names - {module, __name__} if name.startswith(_KERNELS)
+        ):
+            version = zlib.crc32(str(source_version(used)).encode(), version)
+    return version
 
 
 @register_funcify_default_op_cache_key(Kernel)

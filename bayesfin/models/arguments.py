@@ -17,7 +17,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bayesfin import priors
 from bayesfin.data.tables import as_table, has_dates
 from bayesfin.errors import InputError
-from bayesfin.kernels.graphs import evaluate
+from bayesfin.kernels.graphs import evaluate, shape_of
 from bayesfin.models.parts.priors import from_preliz
 from bayesfin.predictive import View
 
@@ -111,8 +111,8 @@ def _distribution(dist: pt.TensorVariable) -> dict[str, Any]:
     if name in _laws():
         parameters = list(dist.owner.op.dist_params(dist.owner))
         if not any(hasattr(v.owner_op, "ndim_supp") for v in ancestors(parameters)):
-            *values, shape = map(np.asarray, evaluate([*parameters, dist.shape]))
-            size = shape[: len(shape) - dist.owner.op.ndim_supp].tolist()
+            values = [*map(np.asarray, evaluate(parameters))]
+            size = list(shape_of(dist)[: dist.ndim - dist.owner.op.ndim_supp])
             return {"distribution": encoded([name, values, size])}
     raise Unstorable("a prior that is built from other distributions")
 

@@ -11,6 +11,7 @@ class Case:
     parameter: a free variable to fix at `fixed`, and to give the prior `prior()`.
     forecast: arguments that `forecast` needs; None for a model of something other than returns.
     exempt: checks that can't apply, each with its reason.
+    method: "exact" where NUTS takes long to compile; the model's slow tests then cover that.
     """
 
     build: Callable
@@ -19,3 +20,4 @@ class Case:
     prior: Callable
     forecast: dict | None = field(default_factory=dict)
     exempt: dict = field(default_factory=dict)
+    method: str | None = None

@@ -45,7 +45,11 @@ def case_of(name):
 @cache
 def fitted(name):
     model = case_of(name).build(1)
-    return model, bf.fit(model, random_seed=1, log_likelihood=True, progress=False)
+    return model, fit(case_of(name), model, 1)
+
+
+def fit(case, model, seed):
+    return bf.fit(model, method=case.method, random_seed=seed, log_likelihood=True, progress=False)
 
 
 def forecast(case, idata, **options):
@@ -185,7 +189,7 @@ def test_percent_gives_the_same_answers(name, case):
     _, decimal = fitted(name)
     expected = forecast(case, decimal)
     model = case.build(100, unit="percent")
-    percent = bf.fit(model, random_seed=3, log_likelihood=True, progress=False)
+    percent = fit(case, model, 3)
     for observed, values in percent.log_likelihood.items():
         totals = [x.sum(x.dims[2:]) for x in (values, decimal.log_likelihood[observed])]
         assert_same_mean(*totals)
@@ -201,7 +205,7 @@ def test_percent_without_its_unit_is_refused(case):
     if case.forecast is None:
         pytest.skip("not a model of returns")
     with pytest.raises(bf.InputError, match="percent"):
-        forecast(case, bf.fit(case.build(100), random_seed=1, progress=False))
+        forecast(case, fit(case, case.build(100), 1))
 
 
 def test_save_and_load_lose_nothing(name, case, tmp_path):
@@ -237,6 +241,8 @@ def test_plain_pm_sample_agrees_with_fit(name, case):
 
 
 def test_plain_pm_sample_runs(case):
+    if case.method:
+        pytest.skip("left to the slow test above, as its graph is large")
     model = case.build(1)
     with model:
         step = pm.NUTS(

@@ -61,6 +61,7 @@ def test_the_two_likelihoods_make_up_the_joint_one():
     )
 
 
+@pytest.mark.slow
 def test_nuts_agrees_with_exact_draws():
     model = build(1)
     sampled = bf.fit(model, random_seed=2, progress=False)

@@ -79,9 +79,8 @@ def test_evidence_is_likelihood_times_prior_over_posterior():
     assert bf.log_evidence(idata) == pytest.approx(joint, abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    "sd", [0.02, *(pytest.param(x, marks=pytest.mark.slow) for x in (0, np.inf))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("sd", [0.02, 0, np.inf])
 def test_nuts_agrees_with_exact_draws(sd):
     model = bf.models.apt(TOTAL, FACTORS, risk_free=RF, mispricing_sd=sd)
     sampled, drawn = bf.fit(model, random_seed=1, progress=False), exact(mispricing_sd=sd)

@@ -167,7 +167,8 @@ def test_refusals(options, message):
         switching(**options)
 
 
-@pytest.mark.parametrize("form", ["parallel", pytest.param("path", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["parallel", "path"])
 def test_recovers_simulated_parameters(form):
     truth = {k: v for k, v in TWO.items() if k != "gamma"} | {
         "transition": [[0.99, 0.01], [0.015, 0.985]]

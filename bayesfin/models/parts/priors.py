@@ -13,7 +13,7 @@ from pytensor.graph import vectorize_graph
 from pytensor.graph.traversal import ancestors
 
 from bayesfin.errors import InputError
-from bayesfin.kernels.graphs import evaluate
+from bayesfin.kernels.graphs import shape_of
 from bayesfin.labels import by_name, listing, require_names
 from bayesfin.models.parts.bounded import bounded, known, support
 from bayesfin.models.parts.building import Tensor, data
@@ -62,11 +62,7 @@ class Priors:
         shape = tuple(len(model.coords[dim]) for dim in dims)
         core = dist.owner.op.ndim_supp
         if name in self:
-            found = (
-                tuple(evaluate([dist.shape])[0].tolist())
-                if None in dist.type.shape
-                else dist.type.shape
-            )
+            found = shape_of(dist)
             batch = found[: len(found) - core]
             if found != shape[len(shape) - len(found) :] and (set(batch) != {1} or core):
                 raise InputError(f"The prior for {name!r} has shape {found}, and needs {shape}.")

@@ -9,4 +9,10 @@ def build(scale, **options):
     return bf.models.capm(returns * scale, factors["Mkt-RF"], risk_free=factors["RF"], **options)
 
 
-CASE = Case(build, parameter="alpha", fixed=[0.002, 0, 0], prior=lambda: pm.Normal.dist(0, 0.002))
+CASE = Case(
+    build,
+    parameter="alpha",
+    fixed=[0.002, 0, 0],
+    prior=lambda: pm.Normal.dist(0, 0.002),
+    method="exact",
+)

@@ -15,4 +15,5 @@ CASE = Case(
     parameter="intercept",
     fixed=[0.01, 0, 0.001, 0.005],
     prior=lambda: pm.Normal.dist(0, 0.05),
+    method="exact",
 )
