@@ -18,7 +18,7 @@ from bayesfin.inference.convergence import Verdict, judge
 from bayesfin.inference.nuts import Sampler
 from bayesfin.inference.pointwise import pointwise_log_likelihood, require_unweighted
 from bayesfin.inference.relabelling import sorted_states, symmetry, unordered
-from bayesfin.inference.retrying import CAREFUL_TUNE, better_of_two
+from bayesfin.inference.retrying import CAREFUL_TUNE, MOST_DIMENSIONS_FOR_LOW_RANK, better_of_two
 from bayesfin.inference.trace import labelled, update_spec, with_model
 from bayesfin.labels import listing, require_choice, require_count, seeded
 from bayesfin.models.registry import full_name, specs_of
@@ -115,8 +115,7 @@ def fit(
             idata = with_model(idata, model, specs)
         else:
             settings |= {"draws": draws or _DRAWS, "chains": chains}
-            settings = _suited_settings(specs) | settings
-            idata, verdict = _nuts(model, stored, symmetry(specs), settings, retry, rng, shown)
+            idata, verdict = _nuts(model, stored, specs, settings, retry, rng, shown)
             idata = with_model(idata, model, specs)
         idata.posterior.attrs["sampling_time"] = time.perf_counter() - started
         update_spec(idata, method=method, verdict=asdict(verdict))
@@ -131,27 +130,32 @@ def fit(
 def _nuts(
     model: pm.Model,
     stored: list[Variable],
-    states: Mapping[str, str] | None,
-    settings: dict[str, Any],
+    specs: list[dict[str, Any]],
+    asked: dict[str, Any],
     retry: bool,
     rng: np.random.Generator,
     shown: Progress,
 ) -> tuple[xr.DataTree, Verdict]:
     shown.stage("Compiling")
-    run = _prepare(model, stored, states, settings["draws"] * settings["chains"], shown)
+    run, size = _prepare(model, stored, symmetry(specs), asked["draws"] * asked["chains"], shown)
+    settings = _suited_settings(specs, size) | asked
     shown.stage("Sampling")
     idata = run(rng, **settings)
     verdict = judge(idata)
     if verdict.status != "good" and retry:
         shown.stage("Sampling again, more carefully")
-        return better_of_two(partial(run, rng), settings, idata, verdict)
+        return better_of_two(partial(run, rng), settings, size, idata, verdict)
     return idata, verdict
 
 
-def _suited_settings(specs: list[dict[str, Any]]) -> dict[str, Any]:
+def _suited_settings(specs: list[dict[str, Any]], dimensions: float) -> dict[str, Any]:
     """Take a factory's settings for its own model; for a larger one, assume less."""
     if len(specs) == 1 and not specs[0]["name"]:
-        return dict(specs[0]["sampler"])
+        suited = dict(specs[0]["sampler"])
+        if dimensions > MOST_DIMENSIONS_FOR_LOW_RANK and suited.get("adaptation") == "low_rank":
+            del suited["adaptation"]
+            suited.pop("mass_matrix_eigval_cutoff", None)
+        return suited
     accept = [spec["sampler"].get("target_accept", 0.8) for spec in specs]
     return {"tune": CAREFUL_TUNE, "target_accept": max(accept, default=0.8)}
 
@@ -162,22 +166,22 @@ def _prepare(
     states: Mapping[str, str] | None,
     total: int,
     shown: Progress,
-) -> Run:
+) -> tuple[Run, float]:
+    """Give what runs the sampler, and the number of dimensions that it moves in."""
     if not program.suits(model):
-        return lambda rng, **settings: _sample_with_pymc(model, rng, **settings)
+        return lambda rng, **settings: _sample_with_pymc(model, rng, **settings), np.inf
     sampled = unordered(model) if states else model
     sampler = Sampler(sampled, [sampled[variable.name] for variable in stored], total)
 
     def run(rng: np.random.Generator, **settings: Any) -> xr.DataTree:
         values, stats = sampler.run(seed=int(rng.integers(2**63)), progress=shown, **settings)
-        stats.attrs["dimensions"] = sampler.start.size
         # ArviZ looks for tree depth hits under PyMC's name.
         stats["reached_max_treedepth"] = stats["maxdepth_reached"]
         posterior = labelled(model, values, "chain", "draw")
         posterior = sorted_states(posterior, **states) if states else posterior
         return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
 
-    return run
+    return run, sampler.start.size
 
 
 def _sample_with_pymc(model: pm.Model, rng: np.random.Generator, **settings: Any) -> xr.DataTree:

@@ -12,16 +12,21 @@ from bayesfin.inference.convergence import Verdict, judge
 CAREFUL_TUNE = 1000
 _CAREFUL_TARGET_ACCEPT = 0.95
 _MOST_THINNING, _MOST_RETRY_BYTES = 3, 700_000_000
-_MOST_DIMENSIONS_FOR_LOW_RANK = 200
+# Past this, estimating the metric takes far longer than it saves: minutes for 600 dimensions.
+MOST_DIMENSIONS_FOR_LOW_RANK = 200
 _BEST_FIRST = ("good", "poor", "failed")
 
 
 def better_of_two(
-    run: Callable[..., xr.DataTree], settings: dict[str, Any], first: xr.DataTree, verdict: Verdict
+    run: Callable[..., xr.DataTree],
+    settings: dict[str, Any],
+    dimensions: float,
+    first: xr.DataTree,
+    verdict: Verdict,
 ) -> tuple[xr.DataTree, Verdict]:
     """Sample again with settings that answer the verdict, and keep the better run."""
     every = _thinning(verdict, first)
-    again = run(**_careful(settings, verdict, first) | {"draws": every * settings["draws"]})
+    again = run(**_careful(settings, verdict, dimensions) | {"draws": every * settings["draws"]})
     if every > 1:
         again = again.map_over_datasets(lambda node: _thinned(node, every))
     second = replace(judge(again), retried=True)
@@ -29,13 +34,13 @@ def better_of_two(
     return (first, verdict) if worse else (again, second)
 
 
-def _careful(settings: dict[str, Any], verdict: Verdict, first: xr.DataTree) -> dict[str, Any]:
+def _careful(settings: dict[str, Any], verdict: Verdict, dimensions: float) -> dict[str, Any]:
     accept = settings.get("target_accept", 0.8)
     careful = settings | {"tune": max(2 * settings.get("tune", 400), CAREFUL_TUNE)}
     careful["target_accept"] = max(_CAREFUL_TARGET_ACCEPT if verdict.divergences else 0.85, accept)
     if verdict.divergences and accept >= 0.9:
         careful["target_accept"] = max(0.99, accept)
-    if first.sample_stats.attrs.get("dimensions", np.inf) <= _MOST_DIMENSIONS_FOR_LOW_RANK:
+    if dimensions <= MOST_DIMENSIONS_FOR_LOW_RANK:
         careful.setdefault("adaptation", "low_rank")
     return careful
 

@@ -11,6 +11,8 @@ import pytest
 
 import bayesfin as bf
 from bayesfin.inference import native
+from bayesfin.inference.fitting import _suited_settings
+from bayesfin.models.registry import specs_of
 from tests.helpers import assert_mean, assert_same_mean
 
 Y = bf.datasets.sp500()
@@ -192,3 +194,9 @@ def test_a_hierarchy_of_factories_forecasts_each_part():
 def test_refusals(options, message):
     with pytest.raises(bf.InputError, match=message):
         fit(bf.models.garch(Y[-600:]), **options)
+
+
+@pytest.mark.parametrize(("dimensions", "expected"), [(20, "low_rank"), (600, None)])
+def test_the_low_rank_metric_is_kept_for_few_dimensions(dimensions, expected):
+    specs = specs_of(bf.models.garch(bf.datasets.sp500()[-100:]))
+    assert _suited_settings(specs, dimensions).get("adaptation") == expected
