@@ -14,7 +14,7 @@ from fnmatch import fnmatch
 
 SECTIONS = [
     *("startup", "sampling", "zoo", "exact", "averaging", "portfolios", "workflows", "reading"),
-    *("growth", "convergence"),
+    *("growth", "convergence", "out_of_sample"),
 ]
 
 

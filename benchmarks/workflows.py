@@ -1,8 +1,11 @@
 """Wall time of comparisons, backtests and many fits, after a small run that compiles."""
 
+import os
+import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from pathlib import Path
+
+from distributed import Client, LocalCluster
 
 import bayesfin as bf
 from benchmarks import series
@@ -22,8 +25,21 @@ def risk_backtest(days):
 
 
 def many_fits(count):
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        fits = bf.fit_many(bf.models.garch, series.daily_panel(2000, count), pool, **QUIET)
+    """On two Dask workers, one of which is killed half way. Starting them counts."""
+
+    def factory(returns):
+        if returns.name == f"asset {count // 2}" and not killed.exists():
+            killed.touch()
+            os._exit(1)
+        return bf.models.garch(returns)
+
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **local)
+    with cluster, Client(cluster) as client, tempfile.TemporaryDirectory() as folder:
+        killed = Path(folder, "killed")
+        fits = bf.fit_many(factory, series.daily_panel(2000, count), client, **QUIET)
+        assert killed.exists()
     return count - len(fits)
 
 
@@ -38,7 +54,7 @@ JOBS = {
     "backtest-exact": ("240 months, 30 assets", lambda n: backtest("exact", n), 2, 240),
     "backtest-nuts": ("240 months, 30 assets", lambda n: backtest("nuts", n), 2, 240),
     "backtest_risk": ("3000 days of t-GARCH, 12 fits", risk_backtest, 250, 3000),
-    "fit_many": ("100 t-GARCH fits of 2000 days, 2 processes", many_fits, 2, 100),
+    "fit_many": ("100 t-GARCH fits of 2000 days, a worker killed", many_fits, 2, 100),
     "compare": ("GARCH and GJR, 2000 days, with the fits", compare, 300, 2000),
 }
 
