@@ -27,24 +27,21 @@ def require_returns(
     table: pd.DataFrame, what: str, *, kind: str, unit: str | None, per_year: float | None
 ) -> None:
     """Refuse values that can't be returns of this kind, unit and frequency."""
-    refuse_cells(
-        table.isin(_MISSING_CODES) | np.isclose(table, -0.9999, rtol=0, atol=1e-12) & (not unit),
-        what,
-        "holds a code for a missing value, such as -99.99,",
-        "replace it with NaN",
-    )
+    # Every code for a missing value, and every total loss, is this low.
+    if any_low := bool((table.to_numpy() < -0.999).any()):
+        in_decimals = np.isclose(table, -0.9999, rtol=0, atol=1e-12) & (not unit)
+        fault = "holds a code for a missing value, such as -99.99,"
+        refuse_cells(table.isin(_MISSING_CODES) | in_decimals, what, fault, "replace it with NaN")
     decimal = table / 100 if unit == "percent" else table
-    looks = pd.Series(
-        [_looks_like(column, per_year, stated=unit is not None) for column in decimal.to_numpy().T],
-        index=table.columns,
-    ).dropna()
-    if len(looks):
+    found = [_looks_like(x, per_year, stated=unit is not None) for x in decimal.to_numpy().T]
+    if any(found):
+        looks = pd.Series(found, table.columns).dropna()
         look = looks.iloc[0]
         columns, remedy = looks.index[looks == look], _REMEDIES[look]
         if look == "percent" and len(columns) < table.shape[1]:
             remedy = f"the other columns look like decimals. Put all in one unit: {remedy}"
         raise InputError(f"{what}: {listing(columns)} looks like {look}, not returns; {remedy}.")
-    if kind == "simple":
+    if kind == "simple" and any_low:
         hint = "" if unit else ', or pass unit="percent" if these are percent'
         refuse_cells(
             decimal <= -1, what, "loses 100% or more", f"correct it or set it to NaN{hint}"

@@ -85,7 +85,7 @@ def backtest(
     **options
         `kind`, `unit`, `periods_per_year` and `risk_free` describe `returns`, and go to a model
         that takes them; by default they are what the model itself uses. The rest go to `fit`.
-        Draws are exact where the model allows, and then 500 in all by default.
+        Draws are exact where the model allows, and then 200 in all by default.
 
     Returns
     -------

@@ -27,8 +27,9 @@ from bayesfin.models.registry import specs_of
 
 _LONGEST_NAME = 40
 _NOT_FOR_NUTPIE = set(signature(fit).parameters)
-# Spread over four chains. A mean is then good to 4.5% of its posterior standard deviation.
-_QUICK_EXACT_DRAWS = 125
+# Spread over four chains. Their noise adds 0.5% to the posterior variance of a mean, and none
+# where the forecast's moments have a closed form.
+_QUICK_EXACT_DRAWS = 50
 
 
 @dataclass(frozen=True)

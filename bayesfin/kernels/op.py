@@ -42,7 +42,7 @@ class Kernel(Op):
 
     def make_node(self, *inputs: Any) -> Apply:
         tensors = [pt.as_tensor(x).astype("float64") for x in inputs]
-        ranks = map(len, self.shapes(*(tuple(x.shape) for x in tensors)))
+        ranks = _output_ranks(self, tuple(x.ndim for x in tensors))
         return Apply(self, tensors, [pt.tensor(shape=(None,) * rank) for rank in ranks])
 
     def perform(self, node: Apply, inputs: list[Any], storage: list[list[Any]]) -> None:
@@ -64,6 +64,11 @@ class Kernel(Op):
         given = list(self.gradient(inputs, outputs, dense))
         given += map(pt.zeros_like, inputs[len(given) :])
         return [_like(gradient, x) for gradient, x in zip(given, inputs, strict=True)]
+
+
+@cache
+def _output_ranks(op: Kernel, ranks: tuple[int, ...]) -> list[int]:
+    return [*map(len, op.shapes(*(tuple(pt.lscalar() for _ in range(n)) for n in ranks)))]
 
 
 def _like(gradient: Variable, x: Variable) -> Variable:

@@ -181,9 +181,13 @@ class Mandate:
                 implied = self.budget - self.lower.sum() + self.lower
                 upper = np.where(upper >= implied, np.inf, upper)
         program = Program(count, self.lower, upper, tuple(blocks))
-        if conditions := conditions_of(self.rules) + self._cost_conditions():
+        if self.cost is not None:
+            program = program.extended(np.array([-np.inf]))
+        if conditions := conditions_of(self.rules):
             rows, size = _compile(self.decisions, conditions)
-            program = program.extended(np.full(size - count, -np.inf)).subject_to(rows)
+            program = program.extended(np.full(size - program.size, -np.inf)).subject_to(rows)
+        if self.cost is not None:  # in rows of its own, as cvxpy takes longer than the solver
+            program = program.with_distance(self.current, self.cost / self.cost.max(), count)
         return program
 
     def minimise(

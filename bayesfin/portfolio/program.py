@@ -139,6 +139,17 @@ class Program:
         upper = np.append(self.upper, np.full(len(floors), np.inf))
         return replace(self, lower=np.append(self.lower, floors), upper=upper)
 
+    def with_distance(self, centre: np.ndarray, prices: np.ndarray, total: int) -> Self:
+        """Hold ``prices @ abs(weights - centre)`` below the variable numbered `total`."""
+        each, count = np.arange(self.assets), self.assets
+        gaps, ones = self.size + each, np.ones(count)
+        places = [("nonnegative", count)], np.r_[each, each], np.r_[each, gaps]
+        sides = (Rows(*places, np.r_[sign * ones, -ones], sign * centre) for sign in (1, -1))
+        summed = np.zeros(self.size + count)
+        summed[gaps], summed[total] = prices, -1
+        wider = self.extended(np.full(count, -np.inf))
+        return wider.subject_to(*sides, Rows.linear("nonnegative", summed, 0.0))
+
     def rows(self) -> Rows:
         """Give all the constraints, with the bounds last."""
         bounds = Rows.ceilings(-1.0, self.lower), Rows.ceilings(1.0, self.upper)

@@ -60,22 +60,28 @@ def _strengths(Y: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.nda
     eigenvalues, gaps = np.maximum(eigenvalues, 0), (means @ basis) ** 2
     halves = np.arange(assets) / 2
 
-    def cost(logs: np.ndarray) -> float:
+    def cost(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Give minus the log marginal likelihood, and its gradient."""
         tau, weight = np.exp(logs)
-        df = weight + assets + 1
-        log_det = np.log(weight + eigenvalues).sum() + np.log1p(
-            dates * tau / (dates + tau) * np.sum(gaps / (weight + eigenvalues))
-        )
-        return -(
-            assets / 2 * np.log(tau / (dates + tau))
-            + np.sum(special.gammaln((df + dates) / 2 - halves) - special.gammaln(df / 2 - halves))
+        df, spread, kept = weight + assets + 1, weight + eigenvalues, tau / (dates + tau)
+        distance = dates * kept * np.sum(gaps / spread)
+        log_det = np.log(spread).sum() + np.log1p(distance)
+        after, before = (df + dates) / 2 - halves, df / 2 - halves
+        evidence = (
+            assets / 2 * np.log(kept)
+            + np.sum(special.gammaln(after) - special.gammaln(before))
             + df * assets / 2 * np.log(weight)
             - (df + dates) / 2 * log_det
         )
+        by_tau = (1 - kept) * (assets - (df + dates) * distance / (1 + distance))
+        det_slope = np.sum((1 - dates * kept * gaps / spread / (1 + distance)) / spread)
+        by_weight = np.sum(special.digamma(after) - special.digamma(before)) - log_det
+        by_weight += assets * (np.log(weight) + df / weight) - (df + dates) * det_slope
+        return -evidence, -np.array([by_tau, weight * by_weight]) / 2
 
     most = np.log([dates if assets > 3 else 1, dates + assets if assets > 2 else 1])
     bounds = [(np.log(1e-3), most[0]), (0.0, most[1])]
-    best = optimize.minimize(cost, most / 2, bounds=bounds, jac="3-point", tol=1e-12)
+    best = optimize.minimize(cost, most / 2, bounds=bounds, jac=True, tol=1e-12)
     return np.exp(best.x)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
+from pytensor.graph.basic import clone_get_equiv
 
 from bayesfin.errors import InputError
 from bayesfin.kernels.graphs import untraced
@@ -63,14 +66,19 @@ def setting(value: Any) -> Tensor:
         store = pm.Data(_SETTINGS, np.empty(0))
     held = store.get_value(borrow=True)
     store.set_value(np.concatenate([held, array.shape, array.ravel()]), borrow=True)
-    first = len(held) + array.ndim
-    if not array.ndim:
-        return store[first]
+    blank, reading = _reading(store.type, len(held), array.shape)
+    return clone_get_equiv([blank], [reading], False, False, {blank: store})[reading]
+
+
+@lru_cache(maxsize=1024)
+def _reading(kind: Any, start: int, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """Give a blank store and the graph that reads one entry, which is quick to copy."""
+    store, first = kind(), start + len(shape)
+    if not shape:
+        return store, store[first]
     # The lengths are data too, so that other sizes share the graph.
-    shape = [
-        1 if n == 1 else store[len(held) + i].astype("int64") for i, n in enumerate(array.shape)
-    ]
-    return store[first : first + array.size].reshape(shape)
+    lengths = [1 if n == 1 else store[start + i].astype("int64") for i, n in enumerate(shape)]
+    return store, store[first : first + prod(shape)].reshape(lengths)
 
 
 def declare(

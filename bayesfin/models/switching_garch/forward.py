@@ -147,7 +147,7 @@ def onwards(
         sample(law.random((repeats, *powers.shape), *shape), rng),
         rng.random((repeats, fit.size)),
     )
-    repeat, draw = np.indices(uniform.shape, sparse=True)
+    repeat, draw = np.arange(repeats)[:, None], np.arange(fit.size)
     for states in np.stack([state[1 + rows] for _, state, _ in _filtered(fit)], axis=1):
         chosen = sum(uniform > below for below in states[:, :-1, kernel.PREDICTED].cumsum(axis=1).T)
         sds = np.sqrt(states[..., kernel.VARIANCE])[draw, chosen]
