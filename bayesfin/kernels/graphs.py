@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor
 from pytensor.compile import Mode
+from pytensor.compile.builders import SymbolicOp
 from pytensor.compile.ops import ViewOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import Constant, Op, Variable
@@ -99,6 +100,10 @@ def _describe(thing: Any, opaque: list[Op]) -> Any:
     if isinstance(thing, Kernel) and kind.__module__.startswith("bayesfin."):
         return kind.__module__, kind.__qualname__, source_version(kind.__module__)
     properties = [getattr(thing, name) for name in getattr(thing, "__props__", ())]
+    if isinstance(thing, SymbolicOp) and kind.__module__.startswith("pytensor."):
+        names = {variable: str(i) for i, variable in enumerate(thing.inner_inputs)}
+        inner = _digest(thing.inner_outputs, names, False, opaque)
+        return kind.__qualname__, _describe([_stable(p) for p in properties], opaque), inner
     library = kind.__module__.split(".")[0] in ("pytensor", "pymc", "bayesfin")
     described = kind.__module__.startswith("pytensor.scalar") or hasattr(thing, "__props__")
     if not library or not described or hasattr(thing, "fgraph"):
