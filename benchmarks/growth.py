@@ -33,16 +33,18 @@ JOBS = {
     "garch": ("dates", of_days(models.garch), (500, 5000, 50_000)),
     "stochastic_volatility": ("dates", stochastic_volatility, (500, 2000, 8000)),
     "stable": ("dates", of_days(models.stable), (500, 2000, 8000)),
-    "mean_covariance": ("assets", of_assets(models.mean_covariance), (10, 30, 100, 500)),
-    "factor_model": ("assets", of_assets(models.factor_model, 5), (20, 60, 200, 500)),
-    "dcc_garch": ("assets", lambda n: models.dcc_garch(series.daily_panel(2000, n)), (3, 10, 20)),
+    "mean_covariance": ("assets", of_assets(models.mean_covariance), (5, 15, 50)),
+    "mean_covariance, exact": ("assets", of_assets(models.mean_covariance), (15, 100, 500)),
+    "factor_model": ("assets", of_assets(models.factor_model, 5), (20, 200, 500)),
+    "dcc_garch": ("assets", lambda n: models.dcc_garch(series.daily_panel(2000, n)), (2, 5, 12)),
 }
 
 
 def measure(name, size):
     axis, build, _ = JOBS[name]
-    model = build(size)
-    seconds, _ = once(lambda: bf.forecast(bf.fit(model, progress=False, random_seed=1)))
+    model, method = build(size), "exact" if name.endswith("exact") else None
+    options = {"method": method, "progress": False, "random_seed": 1}
+    seconds, _ = once(lambda: bf.forecast(bf.fit(model, **options)))
     return {"model": name, "axis": axis, "size": size, "seconds": seconds, "GB": peak_gigabytes()}
 
 
