@@ -60,9 +60,13 @@ def draw(table):
         for name, part in table[table["axis"] == axis].groupby("model", sort=False):
             top.loglog(part["size"], part["seconds"], "o-", label=name)
             bottom.semilogx(part["size"], part["GB"], "o-")
-        top.set_ylabel("CPU seconds")
-        top.legend(frameon=False)
-        bottom.set(xlabel=axis.capitalize(), ylabel="Peak memory (GB)", ylim=(0, None))
+        top.set(ylabel="CPU seconds", ylim=(0.8, 120))
+        top.legend(
+            frameon=False, ncols=2, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1)
+        )
+        for scale in (top.xaxis, top.yaxis):
+            scale.set_major_formatter("{x:,.0f}")
+        bottom.set(xlabel=axis.capitalize(), ylabel="Peak memory (GB)", ylim=(0, 1.3))
     PICTURE.parent.mkdir(exist_ok=True)
     figure.savefig(PICTURE, dpi=100)
 

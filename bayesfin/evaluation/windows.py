@@ -25,7 +25,7 @@ from bayesfin.labels import listing, require_count, when
 from bayesfin.predictive import Predictive
 from bayesfin.progress import Progress
 
-_DRAWS, _POSTERIOR_DRAWS = 4000, 1000
+_DRAWS = 4000
 _SET_BY_BACKTEST = ("horizon", "new_data", "risk_free", "random_seed", "model")
 # An asset whose last return is this old has left; a shorter gap is a holiday or a halt.
 _STALE = pd.Timedelta(days=6)
@@ -108,7 +108,7 @@ class Modeller:
         }
         return cls(function, fitter, stated, passed, forecast_options or {}, np.ndim(returns) == 1)
 
-    def run(self, past: pd.DataFrame, *, thin: bool = False) -> tuple[Any, Reading | None]:
+    def run(self, past: pd.DataFrame) -> tuple[Any, Reading | None]:
         """Give a fit or a `Predictive`, and how the model read `past` if it left it unchanged."""
         if past.empty:
             raise InputError("No asset that still trades has enough returns in the window.")
@@ -126,15 +126,13 @@ class Modeller:
             self._refuse_idle_options(made)
         else:
             made = self.fitter.fit(made, self.name(past))
-            if thin and "draws" not in self.fitter.options:
-                made = _thinned(made)
         if has_dates(past):
             _require_past(made, past.index[-1])
         return made, reading and reading._replace(table=reading.table.iloc[:0])
 
     def forecast(self, horizon: int, past: pd.DataFrame) -> tuple[Predictive, Reading | None]:
         """Give the forecast that follows `past`, with as many draws as an optimiser needs."""
-        made, reading = self.run(past, thin=True)
+        made, reading = self.run(past)
         if isinstance(made, Predictive):
             return over_horizon(made, horizon), reading
         rng = self.fitter.generator(self.name(past), "forecast")
@@ -191,13 +189,6 @@ def walk(
                 raise failure.exception(f"The executor broke at {when(dates[row])}")
             log.add(dates[row], outcome)
             yield row, outcome.value
-
-
-def _thinned(idata: xr.DataTree) -> xr.DataTree:
-    """The verdict needs all of NUTS's draws; an optimiser does not."""
-    sizes = idata.posterior.sizes
-    every = sizes["chain"] * sizes["draw"] // _POSTERIOR_DRAWS
-    return idata.isel(draw=slice(None, None, every), missing_dims="ignore") if every > 1 else idata
 
 
 def _require_past(made: Any, last: pd.Timestamp) -> None:
