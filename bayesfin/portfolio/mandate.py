@@ -186,7 +186,8 @@ class Mandate:
         if conditions := conditions_of(self.rules):
             rows, size = _compile(self.decisions, conditions)
             program = program.extended(np.full(size - program.size, -np.inf)).subject_to(rows)
-        if self.cost is not None:  # in rows of its own, as cvxpy takes longer than the solver
+        # Costs get rows of their own, as cvxpy takes longer over them than the solver does.
+        if self.cost is not None and self.current is not None:
             program = program.with_distance(self.current, self.cost / self.cost.max(), count)
         return program
 
