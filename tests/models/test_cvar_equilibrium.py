@@ -36,7 +36,7 @@ def test_the_market_maximises_mean_less_squared_shortfall(level):
     assert utility.value == pytest.approx(best, rel=1e-6)
     # Under the usual equilibrium, such an investor would not hold the market.
     usual = 2.5 * 12 * (COV.to_numpy() @ W @ w - cp.square(risk) / 2)
-    at_market = usual.value
+    at_market, w.value = usual.value, None  # cvxpy 1.9 fails on a CVaR that has a value
     assert cp.Problem(cp.Maximize(usual)).solve(solver="CLARABEL") > at_market * (1 + 1e-3)
 
 
