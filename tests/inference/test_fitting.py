@@ -3,11 +3,13 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from numba.core.caching import IndexDataCacheFile
 
 import bayesfin as bf
 from bayesfin.inference import native
@@ -124,14 +126,18 @@ def test_ctrl_c_during_compiling_raises_even_if_swallowed(monkeypatch, keyboard)
 
 def test_a_read_only_cache_is_left_alone(monkeypatch):
     expected = fit(normal_mean()).posterior["m"]
+    save = IndexDataCacheFile.save
 
-    def refuse(*_):
-        raise PermissionError("read-only")
+    def refuse(file, *entry):
+        # Kernels have a cache of their own, for which Numba picks a folder that it can write.
+        if Path(file._cache_path) == native.NUMBA_CACHE_PATH:
+            raise PermissionError("read-only")
+        save(file, *entry)
 
     monkeypatch.setattr(native, "_loaded", {})
     monkeypatch.setattr(native, "_cache_key", lambda *_: "not in the cache")
     monkeypatch.setattr(native.os, "access", lambda *_: False)
-    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", refuse)
+    monkeypatch.setattr(IndexDataCacheFile, "save", refuse)
     np.testing.assert_array_equal(fit(normal_mean()).posterior["m"], expected)
 
 
