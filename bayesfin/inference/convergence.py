@@ -1,5 +1,6 @@
 """The verdict on a fit: whether its draws can be trusted."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ MOST_DIVERGENT_SHARE = 0.001
 _MOST_SATURATED_SHARE = 0.1
 _LEAST_DRAWS = 8
 _FEW_ENTRIES = 100
+_BEST_FIRST = ("good", "poor", "failed")
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,11 +87,16 @@ def verdict(idata: xr.DataTree) -> Verdict:
     return Verdict(**stored) if stored else judge(idata)
 
 
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Give the first of the verdicts with the worst status."""
+    return max(verdicts, key=lambda verdict: _BEST_FIRST.index(verdict.status))
+
+
 def judge(idata: xr.DataTree) -> Verdict:
     """Work the verdict out from the draws."""
     posterior, stats = group(idata, "posterior"), group(idata, "sample_stats", required=False)
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
-    rows = {str(name): _worst(variable.to_numpy()) for name, variable in posterior.items()}
+    rows = {str(name): _worst_entry(variable.to_numpy()) for name, variable in posterior.items()}
     slowest = max(rows, key=lambda name: rows[name][0])
     scarcest = min(rows, key=lambda name: min(rows[name][1:]))
     r_hat, (_, bulk, tail) = rows[slowest][0], np.min(list(rows.values()), axis=0)
@@ -121,7 +128,7 @@ def judge(idata: xr.DataTree) -> Verdict:
     return Verdict(status, *figures, problems, mixes_slowly=mixes_slowly)
 
 
-def _worst(values: np.ndarray) -> tuple[float, float, float]:
+def _worst_entry(values: np.ndarray) -> tuple[float, float, float]:
     """Give the worst R-hat, bulk ESS and tail ESS among a variable's entries that vary."""
     if values.ndim == 4 and np.array_equal(values[0, :2], values[0, :2].mT):
         values = values[(..., *np.tril_indices(values.shape[-1]))]

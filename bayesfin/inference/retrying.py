@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesfin.inference.convergence import Verdict, judge
+from bayesfin.inference.convergence import Verdict, judge, worst
 
 CAREFUL_TUNE = 1000
 _CAREFUL_TARGET_ACCEPT = 0.95
 _MOST_THINNING, _MOST_RETRY_BYTES = 3, 700_000_000
 # Past this, estimating the metric takes far longer than it saves: minutes for 600 dimensions.
 MOST_DIMENSIONS_FOR_LOW_RANK = 200
-_BEST_FIRST = ("good", "poor", "failed")
 
 
 def better_of_two(
@@ -30,8 +29,7 @@ def better_of_two(
     if every > 1:
         again = again.map_over_datasets(lambda node: _thinned(node, every))
     second = replace(judge(again), retried=True)
-    worse = _BEST_FIRST.index(second.status) > _BEST_FIRST.index(verdict.status)
-    return (first, verdict) if worse else (again, second)
+    return (again, second) if worst([verdict, second]) is verdict else (first, verdict)
 
 
 def _careful(settings: dict[str, Any], verdict: Verdict, dimensions: float) -> dict[str, Any]:
