@@ -100,6 +100,8 @@ def test_the_quick_sum_equals_the_sum_over_dates(case):
     assert quick == pytest.approx(slow, rel=1e-10)
 
 
+# In these short samples one date can sway a fit of many parameters, which ArviZ reports.
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto:UserWarning")
 def test_log_likelihood_has_one_value_for_each_date(name):
     model, idata = fitted(name)
     for observed, values in idata.log_likelihood.items():

@@ -70,6 +70,8 @@ def test_he_and_litterman(table):
     np.testing.assert_allclose(split.parts["market"], MARKET / 1.05)
 
 
+# The most volatile class has an annual sd of 32%, so a rare normal draw loses everything.
+@pytest.mark.filterwarnings("ignore:.*floored:bayesfin.DataWarning")
 def test_idzorek():
     model = idzorek()
     idata, sure = exact(model), exact(idzorek(confidence=1))
