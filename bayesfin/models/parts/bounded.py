@@ -11,6 +11,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
+from pytensor.graph import Apply
 from pytensor.graph.traversal import ancestors
 
 from bayesfin.kernels.graphs import evaluate
@@ -40,8 +41,7 @@ def candidates(dist: Tensor) -> Tensor:
 def known(bound: Tensor | None, otherwise: float) -> float:
     """Give a bound as one number, or `otherwise` where it is open or random."""
     if isinstance(bound, pt.TensorVariable):
-        random = any(isinstance(v.owner_op, MeasurableOp) for v in ancestors([bound]))
-        bound = None if random else evaluate([bound])[0]
+        bound = None if _is_random(bound) else evaluate([bound])[0]
     if bound is None:
         return otherwise
     return float(np.max(bound) if otherwise < 0 else np.min(bound))
@@ -113,7 +113,7 @@ def bounded(
         transform = _Shares() if summed else _Between()
     elif transform is None:
         transform = _Unbounded() if lower is None and upper is None else OneSided(upper is None)
-    return declare(
+    variable = declare(
         name,
         "Bounded",
         [dist, *guides, *(pool or (candidates(dist), pt.as_tensor(np.array(True))))],
@@ -122,8 +122,30 @@ def bounded(
         start=begin,
         transform=transform,
         dims=dims,
-        shown=3,
     )
+    variable.owner.op.dist_params = _printed  # what PyMC asks for when it prints a model
+    return variable
+
+
+def _printed(node: Apply) -> list[Tensor]:
+    """Give the prior and its bounds, as copies that hold numbers in place of data-scaled terms."""
+    _size, dist, low, high, *_ = node.inputs
+    return [_with_numbers(x) for x in (dist, low, high)]
+
+
+def _with_numbers(x: Tensor) -> Tensor:
+    if x.name or not x.owner or getattr(x, "dtype", None) != "float64":
+        return x
+    if isinstance(x.owner_op, MeasurableOp):
+        inputs = [*map(_with_numbers, x.owner.inputs)]
+        return x.owner.clone_with_new_inputs(inputs).outputs[x.index]
+    if not all(x.broadcastable) or _is_random(x):
+        return x
+    return pt.shape_padleft(pt.constant(evaluate([x])[0].item(), dtype=x.dtype), x.ndim)
+
+
+def _is_random(x: Tensor) -> bool:
+    return any(isinstance(v.owner_op, MeasurableOp) for v in ancestors([x]))
 
 
 class Range(NamedTuple):
