@@ -11,6 +11,7 @@ from bayesfin.predictive import checks
 
 # A difference in weight this small is rounding.
 DUST = 1e-9
+_MOST_NET, _MOST_GROSS = 20, 10_000
 
 
 def parse_bounds(
@@ -57,14 +58,18 @@ def _side(limit: Any, default: float, assets: pd.Index, side: str) -> np.ndarray
     return by_name(limit, assets, f"The {side} bound")
 
 
-def parse_fractions(weights: Any, assets: pd.Index, what: str) -> np.ndarray:
+def parse_fractions(
+    weights: Any, assets: pd.Index, what: str, budget: float | None = None
+) -> np.ndarray:
     """Give weights by name as fractions of wealth; 0 stands for all cash."""
     if np.isscalar(weights) and weights == 0:
         return np.zeros(len(assets))
     vector = checks.holdings(weights, assets, what)
-    if vector.sum() > 20 and vector.min() >= 0:
+    net, gross = vector.sum(), np.abs(vector).sum()
+    # With short sales and no budget, an optimiser's own weights can be very large.
+    if gross > _MOST_GROSS or (abs(net) > _MOST_NET and (budget is not None or vector.min() >= 0)):
         raise InputError(
-            f"{what} sums to {vector.sum():g}, which looks like percent or money; "
+            f"{what} sums to {net:g} ({gross:g} gross), which looks like percent or money; "
             "give fractions of wealth."
         )
     return vector

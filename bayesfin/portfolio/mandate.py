@@ -91,11 +91,9 @@ class Mandate:
         self.risk_free = horizon_rate(predictive, risk_free)
         if budget is None:
             require_rate(self.risk_free, "budget=None")
-        self.current = (
-            None if current is None else arguments.parse_fractions(current, assets, "current")
-        )
-        self.benchmark = (
-            None if benchmark is None else arguments.parse_fractions(benchmark, assets, "benchmark")
+        self.current, self.benchmark = (
+            None if given is None else arguments.parse_fractions(given, assets, what, self.budget)
+            for what, given in (("current", current), ("benchmark", benchmark))
         )
         self.cost = arguments.parse_cost(cost, assets, self.current)
         constraints = () if constraints is None else constraints
@@ -165,6 +163,13 @@ class Mandate:
         """Give the cost of trading to `weights`."""
         return 0.0 if self.cost is None else float(self.cost @ np.abs(weights - self.current))
 
+    def decided(self, solution: np.ndarray) -> np.ndarray:
+        """Give the value of `decisions` at a solution's weights."""
+        weights = solution[: len(self.assets)]
+        if self.cost is None:
+            return weights
+        return np.append(weights, self.paid(weights) / self.cost.max())
+
     def net_return(self, weights: np.ndarray, returns: np.ndarray) -> Any:
         """Give the return on wealth over the horizon, with cash and after costs."""
         return returns @ weights + (1 - weights.sum()) * self.cash_return - self.paid(weights)
@@ -186,10 +191,13 @@ class Mandate:
         if conditions := conditions_of(self.rules):
             rows, size = _compile(self.decisions, conditions)
             program = program.extended(np.full(size - program.size, -np.inf)).subject_to(rows)
-        # Costs get rows of their own, as cvxpy takes longer over them than the solver does.
-        if self.cost is not None and self.current is not None:
-            program = program.with_distance(self.current, self.cost / self.cost.max(), count)
-        return program
+        return self._with_cost(program)
+
+    def _with_cost(self, program: Program) -> Program:
+        """Hold the last of `decisions` above the cost, which cvxpy would be slow to compile."""
+        if self.cost is None or self.current is None:
+            return program
+        return program.with_distance(self.current, self.cost / self.cost.max(), len(self.assets))
 
     def minimise(
         self,
@@ -234,7 +242,7 @@ class Mandate:
         if self.rules:
             self.weights.value = weights
             if self.cost is not None:
-                self._traded.value = np.array([self.paid(weights) / self.cost.max()])
+                self._traded.value = self.decided(weights)[-1:]
         for rule in self.rules:
             if not self._meets(rule):
                 found = (
@@ -256,7 +264,7 @@ class Mandate:
         if self.budget is not None:
             basics.append(Rule(f"budget={self.budget:g}", [cp.sum(self.weights) == self.budget]))
         if self.cost is not None:
-            basics.append(Rule("cost=", self._cost_conditions()))
+            basics.append(self._cost_rule())
         if self.rules and (conflict := describe_conflict(basics + self.rules)):
             raise InfeasibleError(conflict) from None
         if (
@@ -294,10 +302,13 @@ class Mandate:
     def _counts_cost(self, rule: Rule) -> bool:
         return rule.measure is not None and any(v is self._traded for v in rule.measure.variables())
 
-    def _cost_conditions(self) -> list[cp.Constraint]:
-        if self.cost is None:
-            return []
-        return [self.cost / self.cost.max() @ cp.abs(self.weights - self.current) <= self._traded]
+    def _cost_rule(self) -> Rule:
+        """Hand the cost's rows to cvxpy, for finding conflicts."""
+        unlimited = np.full(self.decisions.size, np.inf)
+        program = self._with_cost(Program(len(self.assets), -unlimited, unlimited))
+        rows = program.rows()
+        x = cp.hstack([self.decisions, cp.Variable(program.size - len(unlimited))])
+        return Rule("cost=", [rows.matrix(program.size) @ x <= rows.bound])
 
     def _meets(self, rule: Rule) -> bool:
         variables = {variable.id for each in rule.conditions for variable in each.variables()}
@@ -325,6 +336,5 @@ def _compile(decisions: cp.Expression, conditions: list[cp.Constraint]) -> tuple
             "A constraint needs semidefinite or power cones; state it with linear, "
             "quadratic, norm, exponential or logarithmic terms."
         )
-    return Rows(cones, matrix.row, np.argsort(order)[matrix.col], matrix.data, data["b"]), len(
-        order
-    )
+    rows = Rows(cones, matrix.row, np.argsort(order)[matrix.col], matrix.data, data["b"])
+    return rows, len(order)

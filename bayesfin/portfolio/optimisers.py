@@ -8,11 +8,11 @@ from typing import Unpack
 import numpy as np
 
 from bayesfin.errors import InputError
-from bayesfin.labels import listing, require_choice, require_count
+from bayesfin.labels import listing, require_choice, require_count, seeded
 from bayesfin.portfolio import objectives, scenarios
 from bayesfin.portfolio.mandate import Mandate, Moments, Terms
 from bayesfin.portfolio.objectives import Objective
-from bayesfin.portfolio.program import UnboundedError
+from bayesfin.portfolio.program import TOLERANCE, UnboundedError
 from bayesfin.portfolio.results import Frontier, Portfolio
 from bayesfin.predictive import Predictive, checks
 from bayesfin.predictive.linalg import root
@@ -176,7 +176,7 @@ def min_cvar(predictive: Predictive, level: float = 0.95, **terms: Unpack[Terms]
     if predictive.is_normal:
         return _optimise(title, mandate, partial(scenarios.least_normal_shortfall, level=level))
     objective = partial(scenarios.least_shortfall, tail=tail_size(len(predictive.draws), level))
-    return _optimise(title, mandate, objective, from_moments=False)
+    return _optimise_over_draws(title, mandate, objective)
 
 
 def expected_utility(
@@ -216,7 +216,7 @@ def expected_utility(
     mandate.refuse_cap("expected_utility")
     preference = scenarios.Utility(utility == "power", aversion)
     objective = partial(scenarios.most_expected_utility, utility=preference)
-    return _optimise(title, mandate, objective, from_moments=False)
+    return _optimise_over_draws(title, mandate, objective)
 
 
 def risk_parity(predictive: Predictive, shares: object = None, **terms: Unpack[Terms]) -> Portfolio:
@@ -330,7 +330,7 @@ def resampled_frontier(
     require_count(observations, "observations", least=2, most=1_000_000)
     require_count(points, "points", least=2, most=_MOST_POINTS)
     require_count(resamples, "resamples", most=100_000)
-    rng, factor = np.random.default_rng(random_seed), root(mandate.moments.cov)
+    rng, factor = seeded(random_seed), root(mandate.moments.cov)
     total = np.zeros((points, len(mandate.assets)))
     with _explained(mandate):
         for _ in range(resamples):
@@ -355,13 +355,22 @@ def _explained(mandate: Mandate) -> Iterator[None]:
         raise
 
 
-def _optimise(
-    title: str, mandate: Mandate, objective: Objective, *, from_moments: bool = True
-) -> Portfolio:
-    moments = mandate.moments if from_moments else mandate.guide
+def _optimise(title: str, mandate: Mandate, objective: Objective) -> Portfolio:
+    return Portfolio(title, mandate, _solved(mandate, objective, mandate.moments), objective)
+
+
+def _optimise_over_draws(title: str, mandate: Mandate, objective: Objective) -> Portfolio:
+    weights = _solved(mandate, objective, mandate.guide)
+    if weights.min() < -TOLERANCE:
+        # A short position's loss has no floor, so its mean over the draws may stand for nothing.
+        mandate.predictive.require("expected_shortfall")
+        mandate.predictive.require("short_shortfall")
+    return Portfolio(title, mandate, weights)
+
+
+def _solved(mandate: Mandate, objective: Objective, moments: Moments) -> np.ndarray:
     with _explained(mandate):
-        weights = mandate.checked(objective(mandate, moments))
-    return Portfolio(title, mandate, weights, objective if from_moments else None)
+        return mandate.checked(objective(mandate, moments))
 
 
 def _prescribe(title: str, name: str, mandate: Mandate, objective: Objective) -> Portfolio:

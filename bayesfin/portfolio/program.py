@@ -54,6 +54,7 @@ _UNBOUNDED = ("DualInfeasible", "AlmostDualInfeasible")
 _RUNAWAY = 1e8
 _BATCH = 50
 _PRUNING_ROUNDS = 6
+_MOST_PIVOTED_ROWS = 100
 TOLERANCE = 1e-6
 
 
@@ -114,6 +115,9 @@ class Rows(NamedTuple):
     def slack(self, x: np.ndarray) -> np.ndarray:
         """Give ``bound - A @ x``."""
         return self.bound - np.bincount(self.row, self.value * x[self.column], len(self.bound))
+
+
+_NO_ROWS = Rows.ceilings(1.0, np.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -196,15 +200,22 @@ class Program:
     ) -> np.ndarray:
         """Minimise ``x'Qx/2 + q'x``, where Q and q may cover only the leading variables.
 
-        A long-only optimum holds few of many assets, and a solve costs the cube of their number.
-        So start from a few (those held by `near`), and add any whose dual price says that it would
-        help. When none would, the solution is that of the whole problem.
+        `near` is a guess at the weights, which changes only the time taken.
         """
+        if quadratic is not None and (x := self._pivoted(quadratic, linear, near)) is not None:
+            return x
         if isinstance(quadratic, FactorCovariance):
             return self._minimise_by_factors(quadratic, linear)
-        quadratic, linear = self.unit_objective(quadratic, linear)
-        if self.assets > 2 * _BATCH and (x := self._pivoted(quadratic, linear)) is not None:
-            return x
+        return self._minimise_from_few(*self.unit_objective(quadratic, linear), near)
+
+    def _minimise_from_few(
+        self, quadratic: np.ndarray, linear: np.ndarray, near: np.ndarray | None
+    ) -> np.ndarray:
+        """Start from the assets held by `near`, and add any whose dual price says it would help.
+
+        A long-only optimum holds few of many assets, and a solve costs the cube of their number.
+        When no other would help, the solution is that of the whole problem.
+        """
         optional = (self.lower == 0) & (np.arange(self.size) < self.assets)
         if optional.sum() <= 2 * _BATCH:
             return self.minimise_over(np.ones(self.size, dtype=bool), quadratic, linear)
@@ -265,13 +276,21 @@ class Program:
         everything, slope = np.ones(program.size, dtype=bool), np.r_[slope / scale, np.zeros(count)]
         return program.minimise_over(everything, diagonal, slope)[:size]
 
-    def _pivoted(self, quadratic: np.ndarray, linear: np.ndarray) -> np.ndarray | None:
-        kinds = {kind for block in self.blocks for kind, size in block.cones if size}
-        if len(quadratic) < self.size or kinds - {"zero"}:
+    def _pivoted(
+        self, quadratic: Covariance, linear: np.ndarray | None, near: np.ndarray | None
+    ) -> np.ndarray | None:
+        if len(quadratic) < self.size:
             return None
-        rows = Rows.stack([*self.blocks, Rows.ceilings(1.0, np.zeros(0))])
-        sums = rows.matrix(self.size).toarray(), rows.bound
-        return pivoting.solve(quadratic, linear, sums, self.lower, self.upper)
+        rows = Rows.stack([*self.blocks, _NO_ROWS])
+        kinds = [kind for kind, size in rows.cones for _ in range(size)]
+        if len(kinds) > _MOST_PIVOTED_ROWS or set(kinds) - {"zero", "nonnegative"}:
+            return None
+        matrix = np.zeros((len(kinds), self.size))
+        np.add.at(matrix, (rows.row, rows.column), rows.value)
+        sums = pivoting.Sums(matrix, rows.bound, np.array([k == "zero" for k in kinds], dtype=bool))
+        scale, slope = self._scale(quadratic.diagonal(), linear)
+        unit = quadratic * (1 / scale)
+        return pivoting.solve(unit, slope / scale, sums, self.lower, self.upper, near)
 
     def _solve(
         self, free: np.ndarray, quadratic: np.ndarray, linear: np.ndarray

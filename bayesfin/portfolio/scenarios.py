@@ -96,18 +96,12 @@ def most_expected_utility(mandate: Mandate, moments: Moments, utility: Utility) 
     gains = mandate.gains(mandate.predictive.draws.to_numpy())
     count = gains.shape[1]
 
-    def decisions(solution: np.ndarray) -> np.ndarray:
-        weights = solution[: len(moments.mean)]
-        if mandate.cost is None:
-            return weights
-        return np.append(weights, mandate.paid(weights) / mandate.cost.max())
-
     def score(x: np.ndarray) -> float:
         return utility.score(gains @ x + mandate.cash_return)
 
-    x = decisions(least_variance(mandate, moments))
+    x = mandate.decided(least_variance(mandate, moments))
     if score(x) == -np.inf:
-        x = decisions(least_shortfall(mandate, moments, tail=1))
+        x = mandate.decided(least_shortfall(mandate, moments, tail=1))
     if score(x) == -np.inf:
         raise InputError(
             "Every allowed portfolio loses all its wealth in some draw, where power utility has "
@@ -119,7 +113,7 @@ def most_expected_utility(mandate: Mandate, moments: Moments, utility: Utility) 
         bend = utility.risk_aversion * marginal / (1 + returns * utility.power)
         gradient, curvature = marginal @ gains, (gains.T * bend) @ gains
         aim = mandate.minimise(curvature, -gradient - curvature @ x, near=x)[:count]
-        step, before = decisions(aim) - x, score(x)
+        step, before = mandate.decided(aim) - x, score(x)
         while np.abs(step).max() > 1e-9 and score(x + step) <= before:
             step /= 2
         if np.abs(step).max() <= 1e-9:

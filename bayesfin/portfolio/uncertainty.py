@@ -270,7 +270,9 @@ def _beliefs(plug_in: Predictive, predictive: Predictive) -> Moments:
 
 
 def _posterior(predictive: Predictive, what: str) -> ConditionalMoments:
-    if predictive.conditional is None:
+    predictive.require("cov")
+    # A single draw is a point estimate, and would make everything look certain.
+    if predictive.conditional is None or len(predictive.conditional.mean) < 2:
         raise InputError(
             f"{what} needs the moments under each posterior draw, and this Predictive has none; "
             "use one straight from forecast, with parameter uncertainty."

@@ -66,3 +66,14 @@ def test_optimisers_over_draws_need_no_variance_and_report_none(absent):
         pf.min_variance(wild)
     with pytest.raises(bf.InputError, match="no expected shortfall"):
         pf.min_cvar(whole.replace(missing={"expected_shortfall": "no mean"}))
+
+
+@pytest.mark.parametrize("optimise", [pf.min_cvar, lambda p, **t: pf.expected_utility(p, 3, **t)])
+def test_a_short_position_whose_loss_has_no_mean_is_not_chosen(optimise):
+    shocks = np.random.default_rng(1).normal(0, 0.02, (500, 2))
+    whole = bf.Predictive.from_draws(shocks @ [[1, 2], [0, 0.2]])
+    wild = whole.replace(missing=dict.fromkeys(["mean", "short_shortfall"], "gains are too fat"))
+    np.testing.assert_allclose(optimise(wild).weights, [1, 0], atol=1e-6)
+    assert optimise(whole, bounds=(-1, 2)).weights[1] < 0
+    with pytest.raises(bf.InputError, match="short position: gains are too fat"):
+        optimise(wild, bounds=(-1, 2))

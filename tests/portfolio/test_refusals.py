@@ -65,6 +65,9 @@ def refusal(message, optimiser, *arguments, **terms):
         refusal("cost= needs current=", pf.max_utility, TOTAL, 3, cost=0.001),
         refusal("basis points", pf.max_utility, TOTAL, 3, cost=10, current=0),
         refusal("percent or money", pf.min_variance, TOTAL, current=[50, 30, 20]),
+        refusal("sums to 100 .140 gross", pf.min_variance, TOTAL, current=[60, 60, -20]),
+        refusal("sums to 0 .2e.06 gross", pf.max_return, TOTAL, budget=0, current=[1e6, -1e6, 0]),
+        refusal("random_seed must be", pf.resampled_frontier, TOTAL, 10, random_seed=-1),
         refusal("no effect on min_variance", pf.min_variance, TOTAL, cost=0.001, current=0),
         refusal(r"breaks the bounds \(0 gets 0.5\)", pf.risk_parity, TOTAL, bounds=(0, 0.4)),
         refusal("has no risk", pf.risk_parity, Predictive.from_draws([[0.1, -0.1], [-0.1, 0.1]])),
@@ -91,6 +94,7 @@ def test_it_is_refused(call, message):
         ([pf.Turnover(0.5)], {"current": FIRST, "bounds": (0, 0.6)}, "turnover is at least 0.8"),
         ([pf.Leverage(0.5)], {}, "with budget=1; given the rest, gross leverage is at least 1"),
         ([pf.MinReturn(0.2)], {}, "can range from 0.04 to 0.1"),
+        ([pf.MinReturn(0.09)], {"current": FIRST, "cost": 0.01}, "is at most 0.08"),
         (
             [pf.TrackingError(0.01)],
             {"benchmark": FIRST, "bounds": (0, 0.5)},
@@ -137,7 +141,7 @@ def test_a_failed_solve_is_never_returned(monkeypatch, status):
 
     monkeypatch.setattr(clarabel, "DefaultSolver", solver)
     with pytest.raises(InputError, match="no accurate answer"):
-        pf.min_variance(TOTAL)
+        pf.max_return(TOTAL)
 
 
 @pytest.mark.parametrize(

@@ -101,3 +101,19 @@ def test_what_the_posterior_cannot_answer_is_refused(normal, skewed, forecast):
         pf.weight_intervals(pf.min_cvar(skewed()))
     with pytest.raises(InputError, match="same horizon"):
         pf.cost_of_ignoring_uncertainty(forecast, 4, Predictive.from_moments(MEAN, COV))
+
+
+def test_a_plug_in_forecast_does_not_pass_for_certainty(forecast):
+    point = forecast.replace(conditional=ConditionalMoments(MEAN[None], COV[None]))
+    for ask in (
+        lambda: pf.weight_intervals(pf.max_sharpe(point)),
+        lambda: pf.frontier_bands(pf.frontier(point, 2)),
+        lambda: pf.probability_of_beating(point, [1, 0], [0, 1], by="expected_return"),
+    ):
+        with pytest.raises(InputError, match="with parameter uncertainty"):
+            ask()
+
+
+def test_new_moments_drop_the_posterior_of_the_old(forecast):
+    assert forecast.replace(mean=forecast.mean[::-1]).conditional is None
+    assert forecast.replace(horizon=2).conditional is forecast.conditional
