@@ -213,7 +213,8 @@ class _Split:
             noise = 0 if error is None else risk.normal_quantile(upper) * error
             columns["lower"] = middle - np.hypot(middle - low, noise)
             columns["upper"] = middle + np.hypot(high - middle, noise)
-        if error is not None:
+        # The standard error of a tail's mean takes a variance; that of a quantile does not.
+        if self.tail and not (self.tail.ranks is None and "cov" in self.predictive.missing):
             columns["error"] = error
         return pd.DataFrame(columns, names)
 

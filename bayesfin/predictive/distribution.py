@@ -11,8 +11,8 @@ import pandas as pd
 from bayesfin import limits
 from bayesfin.display import PERCENT, Displayed, Summary
 from bayesfin.errors import InputError
-from bayesfin.labels import listing, require_count, require_names, when
-from bayesfin.predictive import checks, existence, risk
+from bayesfin.labels import listing, require_count, when
+from bayesfin.predictive import checks, existence, ingredients, risk
 from bayesfin.predictive.attribution import RiskContributions, attribute
 from bayesfin.predictive.conditional import ConditionalMoments
 from bayesfin.predictive.factors import NEEDS_FACTORS, FactorForm
@@ -94,14 +94,9 @@ class Predictive(Displayed):
             periods_per_year = checks.number(periods_per_year, "periods_per_year", above=0)
         if not isinstance(excess, bool | np.bool_):
             raise InputError(f"excess must be True or False, not {excess!r}.")
-        assets = _names(mean).copy(deep=True)
-        if conditional is not None and conditional.mean.shape[1] != len(assets):
-            raise InputError(
-                f"conditional has {conditional.mean.shape[1]} assets, and mean has {len(assets)}."
-            )
-        if factors is not None and not factors.assets.equals(assets):
-            raise InputError("factors must have the assets of mean, in the same order.")
-        draws = None if draws is None else _own_draws(draws, assets)
+        assets = ingredients.asset_names(mean)
+        draws = None if draws is None else ingredients.own_draws(draws, assets)
+        ingredients.require_matching(assets, draws, conditional, factors)
         missing = existence.implied(missing or {})
         if missing and draws is None:
             raise InputError("A normal distribution has every moment; give draws= with missing=.")
@@ -111,7 +106,7 @@ class Predictive(Displayed):
             _mean=pd.Series(means, assets, name="mean"),
             _cov=pd.DataFrame(matrix, assets, assets),
             _draws=draws,
-            _paths=None if paths is None else _own_paths(paths, draws, horizon),
+            _paths=None if paths is None else ingredients.own_paths(paths, draws, horizon),
             horizon=int(horizon),
             periods_per_year=periods_per_year,
             as_of=as_of,
@@ -143,7 +138,7 @@ class Predictive(Displayed):
         [0.05, 0.08]
         """
         made = cls(mean=mean, cov=cov, draws=None, periods_per_year=periods_per_year, excess=excess)
-        made._require_decimals()
+        ingredients.require_decimals(made._mean, made._cov, None)
         return made
 
     @classmethod
@@ -176,7 +171,7 @@ class Predictive(Displayed):
         >>> predictive.cov.round(2).to_numpy().tolist()
         [[0.02, 0.03], [0.03, 0.1]]
         """
-        assets = _names(mean)
+        assets = ingredients.asset_names(mean)
         means = pd.Series(checks.finite_by_name(mean, assets, "mean"), assets)
         form = FactorForm.known(means, loadings, factor_cov, specific_sd)
         cov = pd.DataFrame(np.asarray(form.pooled), assets, assets)
@@ -212,7 +207,7 @@ class Predictive(Displayed):
             periods_per_year=periods_per_year,
             excess=excess,
         )
-        made._require_decimals()
+        ingredients.require_decimals(made._mean, made._cov, made._draws)
         return made
 
     # pandas copies a shallow copy when it is first written to, so callers edit only their own.
@@ -373,7 +368,6 @@ class Predictive(Displayed):
             mean=pd.Series(form.asset_means.mean(axis=0), assets),
             cov=pd.DataFrame(cov, assets, assets),
             draws=None if draws is None else pd.DataFrame(draws, columns=assets),
-            paths=None,
             conditional=each,
             factors=form,
         )
@@ -397,14 +391,18 @@ class Predictive(Displayed):
     def replace(self, **changes: Any) -> Self:
         """Give a copy in which some of the constructor's arguments differ.
 
+        A new `mean`, `cov` or `draws` drops `conditional` and `factors`, which describe the old
+        ones, and new `draws` drop `paths`. Moments and draws do not follow each other: to move
+        both, use `entropy_pooling` or `copula_pooling`.
+
         Examples
         --------
         >>> Predictive.from_moments(0.01, 0.05**2).replace(periods_per_year=12).periods_per_year
         12.0
         """
-        if {"mean", "cov", "draws"} & set(changes):  # the factors describe the old ones
-            changes.setdefault("factors", None)
-        return type(self)(**self._arguments() | changes)
+        stale = ["conditional", "factors"] if {"mean", "cov", "draws"} & set(changes) else []
+        stale += ["paths"] if "draws" in changes else []
+        return type(self)(**self._arguments() | dict.fromkeys(stale) | changes)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(f"A Predictive cannot be changed; use replace({name}=...).")
@@ -426,21 +424,6 @@ class Predictive(Displayed):
     def _normal_loss(self, held: np.ndarray, deviations: float) -> float:
         variance = max(held @ self._cov.to_numpy() @ held, 0.0)
         return float(deviations * np.sqrt(variance) - self._mean.to_numpy() @ held)
-
-    def _require_decimals(self) -> None:
-        """Refuse a user's own figures where they can only be percent, prices or gross returns."""
-        mean, sd = self._mean.to_numpy(), np.sqrt(np.diag(self._cov))
-        suspect = (np.abs(mean) > 3) | (sd > 3) | ((mean > 0.9) & (sd < mean / 3))
-        if self._draws is not None:
-            # Normal scenarios for a volatile asset may pass -100%, but seldom.
-            suspect |= (self._draws.to_numpy() < -1).mean(axis=0) > 0.05
-        if suspect.any():
-            first = suspect.argmax()
-            raise InputError(
-                f"The figures for {listing(self.assets[suspect])} look like percent, prices or "
-                f"gross returns (mean {mean[first]:.3g}, standard deviation {sd[first]:.3g}); "
-                "give decimal returns, with 0.05 for 5%."
-            )
 
     def _summary(self) -> Summary:
         table = pd.DataFrame({"mean": self._mean, "volatility": np.sqrt(np.diag(self._cov))})
@@ -476,38 +459,3 @@ def require_predictive(value: object) -> Predictive:
             "Predictive.from_moments(mean, cov) or Predictive.from_draws(returns)."
         )
     return value
-
-
-def _names(mean: Any) -> pd.Index:
-    try:
-        names = pd.Series(mean).index
-    except (TypeError, ValueError):
-        raise InputError(
-            "mean must be a Series, dict or vector with one number an asset."
-        ) from None
-    if names.empty:
-        raise InputError("mean is empty; give a number for each asset.")
-    return names
-
-
-def _own_draws(draws: pd.DataFrame, assets: pd.Index) -> pd.DataFrame:
-    table = checks.labelled_table(draws, "draws")
-    require_names(table.columns, assets, "draws")
-    rows = pd.RangeIndex(len(table), name="draw")
-    return pd.DataFrame(table.reindex(columns=assets).to_numpy(), rows, assets, copy=True)
-
-
-def _own_paths(paths: "xr.DataArray", draws: pd.DataFrame | None, horizon: int) -> "xr.DataArray":
-    if draws is None:
-        raise InputError("paths need the draws that they compound to; give draws= as well.")
-    sizes = {"draw": len(draws), "step": horizon, "asset": draws.shape[1]}
-    if dict(getattr(paths, "sizes", {})) != sizes:
-        raise InputError(f"paths must be an xarray.DataArray with the sizes {sizes}.")
-    if "asset" not in paths.indexes:
-        paths = paths.assign_coords(asset=draws.columns.to_numpy())
-    elif not (names := paths.indexes["asset"]).equals(draws.columns):
-        require_names(names, draws.columns, "paths")
-        paths = paths.isel(asset=names.get_indexer(draws.columns))
-    paths = paths.transpose(*sizes)
-    checks.require_finite(paths.to_numpy(), draws.columns, "paths")
-    return paths.copy(data=checks.read_only(paths))

@@ -63,7 +63,7 @@ def entropy_pooling(
         return predictive
     if predictive.is_normal:
         shift = opinions.moves @ _spillover(opinions.picks, predictive.cov.to_numpy())
-        return predictive.replace(mean=predictive.mean + shift, conditional=None)
+        return predictive.replace(mean=predictive.mean + shift)
     draws = predictive.draws.to_numpy()
     outcomes = (draws - draws.mean(axis=0)) @ opinions.picks.T
     tilt = _tilt(outcomes, opinions, predictive)
@@ -259,7 +259,6 @@ def _moved(
         cov=pd.DataFrame(cov, assets, assets),
         draws=pd.DataFrame(draws, columns=assets),
         paths=paths,
-        conditional=None,
     )
 
 

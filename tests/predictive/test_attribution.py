@@ -76,6 +76,12 @@ def test_what_does_not_exist_is_refused_and_the_rest_is_split():
     assert "800,000.00" in repr(found)
 
 
+def test_a_shortfall_has_no_standard_error_without_a_variance():
+    wild = sampled(2000).replace(missing={"cov": "too fat"})
+    assert "error" not in wild.risk_contributions(BOOK, "expected_shortfall").assets
+    assert "error" in wild.risk_contributions(BOOK, "value_at_risk").assets
+
+
 @pytest.mark.parametrize("measure", ["volatility", *TAILS])
 def test_an_empty_book_has_no_risk(measure):
     assert not sampled(100).risk_contributions(BOOK * 0, measure).by_asset.any()

@@ -122,6 +122,8 @@ def test_factors_survive_pickling_and_go_when_they_no_longer_hold():
     assert KNOWN.replace(periods_per_year=4).factors is KNOWN.factors
     with pytest.raises(bf.InputError, match="needs factors"):
         _ = risk(KNOWN.replace(cov=2 * KNOWN.cov), "volatility").by_factor
+    with pytest.raises(bf.InputError, match="outcome in each of the draws"):
+        KNOWN.replace(draws=KNOWN.draws[:9], factors=KNOWN.factors)
 
 
 @pytest.mark.parametrize(
