@@ -13,6 +13,9 @@ def require_writable(path: Path) -> Path:
     target = path.expanduser().resolve()
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
         raise InputError(f"Can't write {path}: it must be a file in a folder that exists.")
+    # Moving a file into place would replace even a read-only one.
+    if not all(os.access(x, os.W_OK) for x in (target.parent, target) if x.exists()):
+        raise InputError(f"Can't write {path}: it or its folder is read-only.")
     return target
 
 

@@ -48,18 +48,19 @@ def allocate(
 
     with Progress() as progress:
         progress.stage("Reading the data")
-        from bayesfin.cli import investing, output
+        from bayesfin.cli import investing, output, source
 
         output.check_plot(plot)
-        plan = investing.plan(SimpleNamespace(**context.params))
+        o.check_forecasts([horizon], [])
+        given = SimpleNamespace(**context.params)
+        plan = investing.plan(given, source.load(given, investing.bundled))
         progress.stage("Building the model")
-        built = plan.factory(plan.data.table)
+        built = plan.factory(plan.returns)
     idata = bf.fit(built, random_seed=seed, method=method or _quickest_method(built))
     portfolio = plan.optimiser(bf.forecast(idata, horizon, random_seed=seed), **plan.terms)
     output.show(_summary(portfolio, plan.model, idata), output_format)
-    if plot:
-        height = 1.2 + 0.25 * min(len(portfolio.weights), 40)
-        output.save_plot(plot, lambda ax: bf.plots.weights(portfolio, ax=ax), height)
+    height = 1.2 + 0.25 * min(len(portfolio.weights), 40)
+    output.save_plot(plot, lambda ax: bf.plots.weights(portfolio, ax=ax), height)
 
 
 def _quickest_method(model: Any) -> str:

@@ -13,14 +13,13 @@ from typer import Context, Option
 
 import bayesfin as bf
 from bayesfin.cli import options as o
-from bayesfin.cli.risk import Model as RiskModel
 
-Model = Literal["mean_covariance", "capm", "apt", "black_litterman", RiskModel]
+Model = Literal["mean_covariance", "capm", "apt", "black_litterman", o.VolatilityModel]
 _FOR_PORTFOLIOS = (
     *("factors", "mispricing_sd", "mandate", "objective", "risk_aversion", "target"),
     *("cost", "method"),
 )
-_FOR_RISK = ("errors", "level", "horizon")
+_FOR_RISK = ("weights", "dependence", "errors", "leverage", "level", "horizon")
 _WINDOW, _RISK_WINDOW = 120, 1000
 _BUNDLED_MONTHS = 240
 _MOST_WORKERS = 256
@@ -33,13 +32,13 @@ def backtest(
     files: o.Files = None,
     model: Annotated[
         Model | None,
-        Option(help="As in allocate. With a model of volatility, its value at risk is tested."),
+        Option(help="As in allocate or, to test value at risk, as in risk."),
     ] = None,
     window: Annotated[
-        int | None, Option(help="The periods in each fit. Default: 120, or 1000 for risk.")
+        int | None, Option(min=2, help="The periods in each fit. Default: 120, or 1000 for risk.")
     ] = None,
     every: Annotated[
-        int | None, Option(help="The periods between fits. Default: 1, or 250 for risk.")
+        int | None, Option(min=1, help="The periods between fits. Default: 1, or 250 for risk.")
     ] = None,
     expanding: Annotated[bool, Option("--expanding", help="Fit on all the past.")] = False,
     start: Annotated[
@@ -53,9 +52,12 @@ def backtest(
     factors: o.Factors = None,
     mispricing_sd: o.MispricingSd = None,
     method: o.Method = None,
-    errors: Annotated[
-        Literal["t", "normal", "skew_t", "ged"] | None, Option(help="For risk. Default: t.")
+    weights: o.Weights = None,
+    dependence: Annotated[
+        Literal["dcc", "constant"] | None, Option(help="Of a book's assets. Default: dcc.")
     ] = None,
+    errors: o.Errors = None,
+    leverage: o.Leverage = False,
     level: Annotated[float | None, Option(help="For risk. Default: 0.99.")] = None,
     horizon: Annotated[int | None, Option(help="For risk, in periods. Default: 1.")] = None,
     workers: Annotated[int | None, Option(help="Fit windows in so many processes.")] = None,
@@ -77,39 +79,65 @@ def backtest(
     """Walk a strategy, or a value at risk, through history. Default: 12 US industries."""
     from bayesfin.progress import Progress
 
-    given, of_risk = SimpleNamespace(**context.params), model in get_args(RiskModel)
-    for name in _FOR_PORTFOLIOS if of_risk else _FOR_RISK:
-        if context.params[name] not in (None, (), []):
-            option = "--factor" if name == "factors" else f"--{name.replace('_', '-')}"
-            tested = "value at risk" if of_risk else "portfolios"
-            raise bf.InputError(f"{option} has no effect with a --model that tests {tested}.")
+    given = SimpleNamespace(**context.params)
     with Progress() as progress:
         progress.stage("Reading the data")
-        from bayesfin.cli import output
+        from bayesfin.cli import investing, output, source, volatility
 
         output.check_plot(plot)
-        run = _of_risk(given) if of_risk else _of_portfolios(given)
+        of_risk = _asks_for_risk(given)
+        data = source.load(given, volatility.bundled if of_risk else investing.bundled)
+        if of_risk is None:  # one asset leaves no portfolio to choose
+            of_risk = bool(files) and len(data.chosen(columns)) == 1
+        if of_risk:
+            plan = volatility.plan(given, data)
+            run = _of_risk(given, plan)
+        else:
+            run = _of_portfolios(given, investing.plan(given, data))
     with _processes(workers) as executor:
         result = run(executor=executor, expanding=expanding, folder=folder, random_seed=seed)
     summary = result._summary()
-    if output_format != "table" and of_risk:
-        figures = result.summary().to_frame(model).T.rename_axis("model")
-        summary = replace(summary, facts={"dates": summary.facts["dates"]}, table=figures)
-    elif output_format != "table":
-        summary = replace(summary, table=result.summary())
+    if of_risk:
+        figures = result.summary().to_frame(plan.description).T.rename_axis("model")
+        facts = {"model": plan.description} | dict(summary.facts)
+        summary = replace(summary, facts=facts)
+    if output_format != "table":
+        table = figures if of_risk else result.summary()
+        facts = {name: fact for name, fact in summary.facts.items() if name not in table.columns}
+        summary = replace(summary, facts=facts, table=table)
     output.show(summary, output_format)
-    if plot:
-        draw = bf.plots.breaches if of_risk else bf.plots.wealth
-        output.save_plot(plot, lambda ax: draw(result, ax=ax))
+    output.save_plot(
+        plot, lambda ax: (bf.plots.breaches if of_risk else bf.plots.wealth)(result, ax=ax)
+    )
 
 
-def _of_portfolios(given: SimpleNamespace) -> Any:
-    from bayesfin.cli import investing
+def _asks_for_risk(given: SimpleNamespace) -> bool | None:
+    """Tell what is tested from the model, or else from the options; None if neither says."""
+
+    def used(names: tuple[str, ...]) -> list[str]:
+        values = {name: getattr(given, name) for name in names}
+        found = [name for name, x in values.items() if x is not False and x not in (None, (), [])]
+        return [
+            "--factor" if name == "factors" else f"--{name.replace('_', '-')}" for name in found
+        ]
+
+    for_risk, for_portfolios = used(_FOR_RISK), used(_FOR_PORTFOLIOS)
+    if not (given.model or for_risk or for_portfolios):
+        return None
+    of_risk = given.model in get_args(o.VolatilityModel) if given.model else bool(for_risk)
+    if idle := for_portfolios if of_risk else for_risk:
+        cause = f"--model {given.model}" if given.model else for_risk[0]
+        tested = "value at risk" if of_risk else "portfolios"
+        raise bf.InputError(f"{idle[0]} has no effect with {cause}, which tests {tested}.")
+    return of_risk
+
+
+def _of_portfolios(given: SimpleNamespace, plan: Any) -> Any:
     from bayesfin.data.dates import resolve_periods_per_year
     from bayesfin.data.returns import Convention
 
-    plan, window = investing.plan(given), _WINDOW if given.window is None else given.window
-    table, terms = _from_start(plan.data.table, given, window), dict(plan.terms)
+    window = _WINDOW if given.window is None else given.window
+    table, terms = _from_start(plan.returns, given, window), dict(plan.terms)
     if not (given.files or given.start or given.expanding):
         table = table.iloc[-window - _BUNDLED_MONTHS :]
     per_year = resolve_periods_per_year(table.index, given.periods_per_year)
@@ -134,33 +162,42 @@ def _of_portfolios(given: SimpleNamespace) -> Any:
 
 
 def _optimise(optimiser: Any, terms: dict[str, Any], predictive: Any, current: Any) -> Any:
-    """Leave the assets that do not trade at this date out of the bounds and costs by name."""
-    present = {
-        key: {asset: terms[key][asset] for asset in predictive.assets}
-        for key in ("bounds", "cost")
+    """Leave the assets that do not trade at this date out of the mandate."""
+    import pandas as pd
+
+    assets = predictive.assets
+    present: dict[str, Any] = {
+        key: {
+            x: value
+            for x, value in terms[key].items()
+            if x in assets or (key == "benchmark" and value)
+        }
+        for key in ("bounds", "cost", "benchmark")
         if isinstance(terms.get(key), dict)
     }
-    return optimiser(predictive, current=current, **terms | present)
+    constraints = []
+    for limit in terms.get("constraints", []):
+        if not isinstance(limit, bf.portfolio.GroupLimit):
+            constraints.append(limit)
+        elif (members := pd.Series(limit.assets).filter(assets)).any():
+            constraints.append(replace(limit, assets=members))
+    return optimiser(predictive, current=current, **terms | present | {"constraints": constraints})
 
 
-def _of_risk(given: SimpleNamespace) -> Any:
-    from bayesfin.cli import source
-    from bayesfin.labels import listing
-
-    data = source.load(given, source.Source(bf.datasets.sp500().to_frame(), {}))
-    data = data.only(list(given.columns or []))
-    if data.table.shape[1] != 1:
-        names = listing(data.table.columns)
-        raise bf.InputError(f"{given.model} takes one series; choose one of {names} with --column.")
-    variant = {} if hasattr(bf.models, given.model) else {"variance": given.model}
-    factory = getattr(bf.models, given.model, bf.models.garch)
+def _of_risk(given: SimpleNamespace, plan: Any) -> Any:
+    if plan.dependence == "copula":
+        raise bf.InputError(
+            "The risk of a book this large comes from a copula, which can't be backtested; pass "
+            "--dependence dcc or constant to test joint GARCH."
+        )
     window = _RISK_WINDOW if given.window is None else given.window
     chosen = {"level": given.level, "horizon": given.horizon, "refit_every": given.every}
     return partial(
         bf.backtest_risk,
-        _from_start(data.table, given, window),
-        partial(factory, errors=given.errors or "t", **variant, **data.reading),
+        _from_start(plan.returns, given, window),
+        plan.factory,
         window=window,
+        weights=plan.held,
         **{name: value for name, value in chosen.items() if value is not None},
     )
 

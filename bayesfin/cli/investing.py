@@ -6,9 +6,12 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+import pandas as pd
+
 import bayesfin as bf
-from bayesfin.cli import source
 from bayesfin.cli.mandate_file import MandateFile, read_mandate
+from bayesfin.cli.source import Source
+from bayesfin.data.returns import check_returns
 
 _BUNDLED_FACTORS = {"capm": ["Mkt-RF"], "apt": ["Mkt-RF", "SMB", "HML"]}
 _RISK_AVERSION = 3.0
@@ -16,9 +19,9 @@ _RISK_AVERSION = 3.0
 
 @dataclass(frozen=True)
 class Plan:
-    """The data, a factory that needs only returns, and an optimiser that needs only `terms`."""
+    """Returns, a factory that needs only returns, and an optimiser that needs only `terms`."""
 
-    data: source.Source
+    returns: pd.DataFrame
     model: str
     factory: Callable[..., Any]
     objective: str
@@ -26,26 +29,32 @@ class Plan:
     terms: dict[str, Any]
 
 
-def plan(given: SimpleNamespace) -> Plan:
-    """Read the data and check a command's options, before anything is fitted."""
-    factors = list(given.factors or ([] if given.files else _BUNDLED_FACTORS.get(given.model, [])))
-    factor_returns, data = source.load(given, _bundled(factors)).take(factors, "--factor")
-    data = data.only(list(given.columns or []))
-    if given.prices and factors:
-        factor_returns = source.excess(factor_returns, data.reading)
-    assets = [*data.table.columns, *factor_returns.columns]
+def bundled(given: SimpleNamespace) -> Source:
+    """Give 12 US industries, with the bill's return and the factors that the model needs."""
+    known = bf.datasets.factors()
+    table = bf.datasets.industries().join(known[known.columns.intersection(_factor_names(given))])
+    return Source(table, {"risk_free": known["RF"]})
+
+
+def plan(given: SimpleNamespace, data: Source) -> Plan:
+    """Check a command's options, before anything is fitted."""
+    names, factors = _factor_names(given), None
+    if names:
+        factors = data.returns(data.chosen(names, "--factor"))
+        if given.prices:  # their returns are total
+            factors = check_returns(factors, "--factor", **data.reading).table
+    returns = data.returns(data.chosen(given.columns).difference(names, sort=False))
+    assets = [*returns.columns, *names]
     terms = read_mandate(given.mandate, assets) if given.mandate else MandateFile({}, {})
     model = given.model or ("black_litterman" if terms.model else "mean_covariance")
     excess = "risk_free" in data.reading
     objective, optimiser = _optimiser(given.objective, given.risk_aversion, given.target, excess)
-    factory = _factory(model, data.reading, factor_returns, given.mispricing_sd, terms.model)
-    return Plan(data, model, factory, objective, optimiser, terms.portfolio)
+    factory = _factory(model, data.reading, factors, given.mispricing_sd, terms.model)
+    return Plan(returns, model, factory, objective, optimiser, terms.portfolio)
 
 
-def _bundled(factors: list[str]) -> source.Source:
-    known = bf.datasets.factors()
-    table = bf.datasets.industries().join(known[known.columns.intersection(factors)])
-    return source.Source(table, {"risk_free": known["RF"]})
+def _factor_names(given: SimpleNamespace) -> list[str]:
+    return list(given.factors or ([] if given.files else _BUNDLED_FACTORS.get(given.model, [])))
 
 
 def _optimiser(
@@ -69,7 +78,7 @@ def _optimiser(
 def _factory(
     model: str,
     reading: dict[str, Any],
-    factors: Any,
+    factors: pd.DataFrame | None,
     mispricing_sd: float | None,
     market: dict[str, Any],
 ) -> Callable[..., Any]:
@@ -78,7 +87,7 @@ def _factory(
         raise bf.InputError(
             "--model black_litterman goes with a --mandate that has market_weights."
         )
-    if pricing != bool(factors.shape[1]) or (mispricing_sd is not None and not pricing):
+    if pricing != (factors is not None) or (mispricing_sd is not None and not pricing):
         raise bf.InputError(
             "--model capm and apt need --factor; it and --mispricing-sd serve no other."
         )
@@ -86,6 +95,11 @@ def _factory(
         raise bf.InputError(f"{model} needs --risk-free; give 0 if the returns are excess already.")
     belief = {} if mispricing_sd is None else {"mispricing_sd": mispricing_sd}
     tables = [factors] if pricing else []
-    return lambda returns: getattr(bf.models, model)(
-        returns, *tables, **market, **belief, **reading
-    )
+
+    def build(returns: pd.DataFrame) -> Any:
+        terms = market | belief | reading
+        if market:  # in a backtest, an asset may not trade yet
+            terms["market_weights"] = {x: market["market_weights"][x] for x in returns}
+        return getattr(bf.models, model)(returns, *tables, **terms)
+
+    return build

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from math import isnan
@@ -70,7 +71,7 @@ def _parsed(path: Path) -> dict[str, Any]:
     if len(content) > _MOST_BYTES:
         raise InputError(f"is past the limit of {_MOST_BYTES // 10**6} MB; is it a mandate file?")
     try:
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return tomllib.loads(unicodedata.normalize("NFC", content.decode("utf-8-sig")))
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text, as TOML must be; save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:

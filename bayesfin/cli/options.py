@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from bayesfin.errors import InputError
+
 Files = Annotated[
     list[Path] | None,
     Argument(
@@ -30,7 +32,7 @@ Section = Annotated[
 Dayfirst = Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, where the file can't settle it.")]
 Encoding = Annotated[str | None, Option(help="The code page, such as cp1250.")]
-Seed = Annotated[int | None, Option(help="Makes the result repeatable.")]
+Seed = Annotated[int | None, Option(min=0, help="Makes the result repeatable.")]
 Format = Annotated[Literal["table", "csv", "json"], Option("--format", help="Of standard output.")]
 Plot = Annotated[Path | None, Option(metavar="PNG", help="Also draw the result to this file.")]
 
@@ -64,3 +66,30 @@ Target = Annotated[
 Method = Annotated[
     Literal["exact", "nuts"] | None, Option(help="Default: exact where the model allows.")
 ]
+
+VolatilityModel = Literal[
+    "garch", "gjr", "egarch", "absolute", "switching_garch", "stochastic_volatility"
+]
+Errors = Annotated[
+    Literal["t", "normal", "skew_t", "ged"] | None,
+    Option(help="Of a model of volatility. Default: skew_t where the model has it, else t."),
+]
+Leverage = Annotated[bool, Option("--leverage", help="For stochastic_volatility.")]
+Weights = Annotated[
+    list[str] | None,
+    Option(
+        metavar="A=0.6,B=0.4|FILE|equal",
+        help="A book, in fractions or money. A file has a name and a value or weight on each row.",
+    ),
+]
+
+
+def check_forecasts(horizons: list[int], levels: list[float]) -> None:
+    """Refuse a --horizon or a --level before any time is spent."""
+    from bayesfin import limits
+    from bayesfin.labels import require_count
+
+    for horizon in horizons:
+        require_count(horizon, "--horizon", most=limits.HORIZON)
+    if wrong := [level for level in levels if not 0.5 <= level < 1]:
+        raise InputError(f"--level must be from 0.5 to below 1, such as 0.99; got {wrong[0]:g}.")

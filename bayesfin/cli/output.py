@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from io import BytesIO
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 # The library's messages name keywords; these are the options that stand for them.
 _OPTIONS = {
     r"\b(unit|kind|errors)=[\"'](\w+)[\"']": r"--\1 \2",
-    r"\bperiods_per_year=?": "--periods-per-year ",
-    r"\brisk_free\b=?": "--risk-free ",
+    r"(?<!')\bperiods_per_year=?": "--periods-per-year ",
+    r"(?<!')\brisk_free\b=?": "--risk-free ",  # in quotes it is a column's name
     r"convert them with bayesfin.to_returns \(--prices on the command line\)": "pass --prices",
-    r"\b(window|horizon|cost)=": r"--\1 ",
+    r"\b(window|horizon|cost|unit|folder)=": r"--\1 ",
     r"\brefit_every=": "--every ",
     r" `failures` has every cause\.": "",
     r" Pass force=True to use it anyway\.": "",
@@ -39,10 +40,9 @@ def show(summary: Summary, output_format: str) -> None:
     elif output_format == "csv":
         print(summary.table.rename(index=_as_text).to_csv(lineterminator="\n"), end="")
     else:
-        table = summary.table.reset_index().rename(columns=_key)
-        rows = table.astype(object).where(table.notna(), None).to_dict("records")  # JSON has no NaN
-        facts = {_key(name): value for name, value in summary.facts.items()}
-        print(json.dumps({"title": summary.title, **facts, "rows": rows}, indent=2))
+        rows = [_for_json(row) for row in summary.table.reset_index().to_dict("records")]
+        result = {"title": summary.title, **_for_json(summary.facts), "rows": rows}
+        print(json.dumps(result, indent=2))
 
 
 def check_plot(path: Path | None) -> None:
@@ -53,8 +53,10 @@ def check_plot(path: Path | None) -> None:
         require_writable(path)
 
 
-def save_plot(path: Path, draw: Callable[[Any], object], height: float = 4.0) -> None:
-    """Write what `draw` puts on one pair of axes."""
+def save_plot(path: Path | None, draw: Callable[[Any], object], height: float = 4.0) -> None:
+    """Write what `draw` puts on one pair of axes, if a picture is wanted."""
+    if path is None:
+        return
     from matplotlib.figure import Figure
 
     figure, picture = Figure(figsize=(8, height), layout="constrained"), BytesIO()
@@ -71,5 +73,9 @@ def _as_text(label: object) -> object:
     return f"'{label}" if risky else label
 
 
-def _key(name: str) -> str:
-    return re.sub(r"\W+", "_", name.lower())
+def _for_json(record: Mapping[str, object]) -> dict[str, object]:
+    """Spell the keys as identifiers. JSON has no NaN and no infinity."""
+    return {
+        re.sub(r"\W+", "_", key.lower()): None if isinstance(x, float) and not isfinite(x) else x
+        for key, x in record.items()
+    }

@@ -170,7 +170,7 @@ def check_returns(
         require_variation(table, what)
         require_distinct(table, what)
     if (rates := aligned.pop("risk_free", None)) is not None:
-        _check_rates(rates[table.notna().any(axis=1)], convention)
+        check_rates(rates[table.notna().any(axis=1)], convention)
         table, convention = table - rates.to_numpy(), replace(convention, risk_free="series")
     elif risk_free is not None:
         table = table - _rate_per_period(float(risk_free), convention)
@@ -190,7 +190,8 @@ def _rate_per_period(annual: float, convention: Convention) -> float:
     return convention.scale * (np.log1p(rate) if convention.kind == "log" else rate)
 
 
-def _check_rates(rates: pd.DataFrame, convention: Convention) -> None:
+def check_rates(rates: pd.DataFrame, convention: Convention) -> None:
+    """Refuse risk-free returns that have gaps, or are in another unit or for another period."""
     refuse_cells(rates.isna(), "risk_free", "has no value", "fill it in, or drop that date")
     annual = abs(rates.iloc[:, 0].median()) / convention.scale * (convention.periods_per_year or 1)
     # With a stated unit the rate may be that of a high-inflation currency.

@@ -6,22 +6,24 @@ import pandas as pd
 import pytest
 
 import bayesfin as bf
+from bayesfin.cli import risk_report, volatility
 from bayesfin.cli.book_file import read_weights
-from tests.cli.test_commands import run  # noqa: F401
 from tests.contract.cases.dcc_garch import RETURNS
 
 ASSETS = pd.Index(["Öl", "B, Inc.", "C"])
 
 
 @pytest.fixture
-def risk(run):  # noqa: F811
+def risk(run):
     RETURNS.assign(unused=0.0).to_csv("pair.csv")
     return lambda options, code=0: run(f"risk pair.csv {options}", code)
 
 
 @pytest.mark.xdist_group("dcc_garch")
 def test_a_book_equals_the_four_steps_and_its_parts_sum_to_it(risk):
-    out, _ = risk("--weights NASDAQ=-4e5,SP500=1e6 --seed 1 --format csv --plot parts.png")
+    out, _ = risk(
+        "--weights NASDAQ=-4e5,SP500=1e6 --model garch --seed 1 --format csv --plot parts.png"
+    )
     table = pd.read_csv(io.StringIO(out), index_col=["holding", "horizon", "level"])
     parts = table.drop("book", level=0).groupby(["horizon", "level"]).sum()
     pd.testing.assert_frame_equal(parts, table.loc["book"])
@@ -35,6 +37,59 @@ def test_a_book_equals_the_four_steps_and_its_parts_sum_to_it(risk):
     assert parts.loc[(10, 0.99), "value at risk"] == pytest.approx(
         expected.value_at_risk(0.99, {"SP500": 1e6, "NASDAQ": -4e5}), rel=0.06
     )
+
+
+@pytest.mark.parametrize(
+    ("options", "description"),
+    [
+        ("--column SP500", "gjr with skew_t errors"),
+        ("--weights SP500=5", "gjr with skew_t errors"),
+        ("--column SP500 --model switching_garch", "switching_garch with t errors"),
+        ("--weights SP500=5,NASDAQ=1", "gjr with t errors, joined by DCC"),
+    ],
+)
+def test_backtest_takes_the_book_and_the_default_model_of_risk(
+    risk, run, monkeypatch, options, description
+):
+    seen = []
+
+    def stop(plan):
+        seen.append(plan)
+        raise bf.InputError("seen")
+
+    plan = volatility.plan
+    monkeypatch.setattr(volatility, "plan", lambda *given: stop(plan(*given)))
+    risk(options, code=2)
+    run(f"backtest pair.csv {options}", code=2)
+    assert [each.description for each in seen] == [description] * 2
+    assert seen[0].factory.keywords == seen[1].factory.keywords
+
+
+def test_other_columns_add_no_dates_and_no_faults(run, monkeypatch):
+    prices = (1 + RETURNS).cumprod().asfreq("D").assign(coin=1.0, delisted=None, spread=-1.0)
+    prices.to_csv("prices.csv")
+    seen = []
+
+    def stop(plan, seed):
+        seen.append(plan.returns)
+        raise bf.InputError("seen")
+
+    monkeypatch.setattr(risk_report, "fit", stop)
+    run("risk prices.csv --prices --weights SP500=1,NASDAQ=1", code=2)
+    pd.testing.assert_frame_equal(seen[0], RETURNS[1:], check_index_type=False)
+
+
+@pytest.mark.slow
+def test_the_backtest_of_a_book_equals_the_library(risk, run):
+    Path("book.csv").write_text('Ticker,Value\nNASDAQ,"-$400,000"\nSP500,"$900,000"\n')
+    options = "--weights book.csv --model garch --window 490 --seed 1 --format json --plot b.png"
+    (found,) = json.loads(run(f"backtest pair.csv {options}")[0])["rows"]
+    book = {"SP500": 9e5, "NASDAQ": -4e5}
+    expected = bf.backtest_risk(
+        RETURNS, bf.models.dcc_garch, window=490, weights=book, random_seed=1
+    )
+    assert found["forecasts"] == 10
+    assert found["mean_value_at_risk"] == pytest.approx(expected.value_at_risk.mean())
 
 
 @pytest.mark.slow
@@ -104,7 +159,7 @@ def test_workbooks_words_and_pairs(tmp_path):
         ("--weights 0.5,0.5", "", "as in A=0.6,B=0.4"),
         ("--weights book.csv", "SP500;1.000\nNASDAQ;2.000", "--decimal"),
         ("--weights book.csv", "SP500,x\nNASDAQ,2", "line 1, column 'amount': 'x'"),
-        ("--weights book.csv", "SP500,1\nNASDAQ,\n", "line 2 has 'NASDAQ'"),
+        ("--weights book.csv", "SP500,1\nNASDAQ,\n", "line 2, column 'amount': '' is no amount"),
         ("--weights book.csv", "SP500,60%\nNASDAQ,40", "no percent sign"),
         ("--weights book.csv", "Title\nGold,5\nSP500,1", "unknown name 'Gold'"),
         ("--dependence copula", "", "pass --weights"),

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 from functools import partial
@@ -10,24 +11,10 @@ import pandas as pd
 import pytest
 
 import bayesfin as bf
-from bayesfin.cli import main
+from bayesfin.cli import output
+from bayesfin.display import Summary
 
 RETURNS, FACTORS = bf.datasets.industries().iloc[-120:, :4], bf.datasets.factors()[-120:]
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    RETURNS.to_csv("returns.csv")
-
-    def command(line, code=0):
-        with pytest.raises(SystemExit) as exit_:
-            main(line.split())
-        out, err = capsys.readouterr()
-        assert exit_.value.code == code, err
-        return out, err
-
-    return command
 
 
 def weights(run, options):
@@ -101,7 +88,8 @@ def test_risk_uses_the_adjusted_close(run):
     quotes = dict.fromkeys(["Open", "High", "Low", "Close"], adjusted[::-1].to_numpy())
     pd.DataFrame(quotes | {"Adj Close": adjusted, "Volume": 1e6}).to_csv("quotes.csv")
     out, err = run(
-        "risk quotes.csv --prices --horizon 1 --level 0.99 --format json --seed 1 --plot v.png"
+        "risk quotes.csv --prices --model garch --errors t "
+        "--horizon 1 --level 0.99 --format json --seed 1 --plot v.png"
     )
     assert "adjusted close" in err
     expected = bf.forecast(bf.fit(bf.models.garch(returns[1:]), random_seed=2), random_seed=2)
@@ -140,7 +128,16 @@ def test_risk_takes_each_model(run, model):
         ("allocate --target 0.1", "--target goes with"),
         ("allocate --plot absent/a.png", "folder that exists"),
         ("backtest returns.csv", "--window 120 leaves none"),
-        ("backtest --level 0.95", "--level has no effect"),
+        ("backtest --model capm --level 0.95", "--level has no effect"),
+        ("backtest --weights equal --cost 0", "--cost has no effect with --weights"),
+        ("backtest --model gjr --leverage", "--model gjr"),
+        ("allocate --horizon 0", "--horizon must be"),
+        ("allocate --seed -1", "'--seed'"),
+        ("allocate --format xml", "'xml' is not one of"),
+        ("risk --weigths equal", "--weights"),
+        ("risk --horizon", "requires an argument"),
+        ("rusk", "No such command"),
+        ("allocate returns.csv --column risk_free", "unknown name 'risk_free'"),
         ("backtest --model gjr --cost 0.001", "--cost has no effect"),
         ("backtest --start 1950-01-01", "--start needs 120 dates before it"),
         ("backtest returns.csv --model garch", "with --column"),
@@ -161,7 +158,11 @@ def test_bad_input_exits_2_with_one_line(run, line, message):
 def test_reading_and_optimising_do_not_import_pymc_and_help_imports_nothing_heavy():
     code = """
 import sys, bayesfin.cli, bayesfin as bf
-assert "pandas" not in sys.modules
+try:
+    bayesfin.cli.main(["backtest", "--help"])
+except SystemExit as exit_:
+    assert exit_.code == 0
+assert "numpy" not in sys.modules
 bf.read_table, bf.to_returns
 bf.portfolio.min_variance(bf.Predictive.from_draws(bf.datasets.industries()))
 assert not {"pymc", "pytensor", "numba"} & set(sys.modules)
@@ -182,6 +183,48 @@ def test_prices_leave_the_rate_as_it_is_and_make_factors_excess(run):
         atol=1e-5,
     )
     assert "not an annual yield" in run(f"allocate yields.csv --prices {options}", code=2)[1]
+    prices.join(100 * FACTORS["RF"]).to_csv("percent.csv")
+    np.testing.assert_allclose(
+        weights(run, f"percent.csv --prices --unit percent {options}"),
+        weights(run, f"returns.csv {options}"),
+        atol=1e-5,
+    )
+    prices.assign(RF=0.04).to_csv("decimals.csv")
+    assert "48% a year" in run(f"allocate decimals.csv --prices {options}", code=2)[1]
+
+
+def test_a_column_of_quotes_can_be_named(run):
+    prices = (1 + RETURNS).cumprod()
+    prices.set_axis(["Open", "High", "Low", "Close"], axis=1).to_csv("quotes.csv")
+    found = weights(run, "quotes.csv --prices --column Open --column Close")
+    assert found.index.tolist() == ["Open", "Close"]
+
+
+def test_json_has_no_nan_or_infinity(capsys):
+    table = pd.DataFrame({"Sharpe ratio": [np.inf, np.nan, 0.5]})
+    output.show(Summary("Title", {"a fact": np.nan}, table), "json")
+    result = json.loads(capsys.readouterr().out)
+    assert result["a_fact"] is None
+    assert [row["sharpe_ratio"] for row in result["rows"]] == [None, None, 0.5]
+
+
+def test_a_read_only_picture_is_refused_at_once(run, monkeypatch):
+    Path("kept.png").write_text("kept")
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK or Path(path).is_dir())
+    assert "read-only" in run("allocate --plot kept.png", code=2)[1]
+
+
+def test_a_mandate_holds_in_a_backtest_before_an_asset_starts(run):
+    RETURNS.assign(Durbl=RETURNS["Durbl"][-2:]).to_csv("late.csv")
+    groups = '[{assets = ["Durbl", "NoDur"], upper = 0}, {assets = "Durbl", upper = 0.1}]'
+    limits = f"benchmark = {{Manuf = 1}}\ntracking_error = 0.5\ngroups = {groups}"
+    Path("mandate.toml").write_text(f'market_weights = "equal"\n[limits]\n{limits}')
+    options = "--window 60 --start 2017-01-01 --risk-free 0 --objective min_variance"
+    out, _ = run(f"backtest late.csv {options} --mandate mandate.toml --seed 1 --format json")
+    same = f"--column Manuf --column Enrgy {options} --seed 1 --format json"
+    expected, _ = run(f"backtest returns.csv {same}")
+    markowitz = [json.loads(text)["rows"][2]["return"] for text in (out, expected)]
+    assert markowitz[0] == pytest.approx(markowitz[1], abs=1e-5)
 
 
 def test_backtest_equals_the_library(run):
@@ -198,7 +241,7 @@ def test_backtest_equals_the_library(run):
 
 @pytest.mark.slow
 def test_backtest_tests_risk_on_workers_and_resumes(run):
-    line = "backtest --model garch --window 500 --start 2018-01-01 --seed 1 --format csv --folder f"
+    line = "backtest --level 0.99 --window 500 --start 2018-01-01 --seed 1 --format csv --folder f"
     out, _ = run(f"{line} --workers 1 --plot b.png")
     saved = {path: path.stat().st_mtime_ns for path in Path("f").iterdir()}
     assert pd.read_csv(io.StringIO(out))["forecasts"].tolist() == [251]

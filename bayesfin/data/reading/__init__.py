@@ -2,6 +2,7 @@
 
 `delimited` and `workbooks` make grids of cells, `layout` and `header` find the tables in them,
 `dates` and `numbers` read the cells, `frames` builds the DataFrame and `files` joins several.
+`holdings` reads a table of names and amounts from the same grids.
 """
 
 from bayesfin.data.reading.files import MAX_FILE_BYTES, read_table

@@ -1,5 +1,7 @@
 """The records that pass between the stages of reading."""
 
+import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesfin.errors import InputError
+
+type CellTest = Callable[[pa.Array], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Section:
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     """Which cells contain `pattern`, in RE2's syntax."""
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
+
+
+def tidy_name(cell: str) -> str:
+    """A cell's text as it would be typed: with plain spaces, and accents joined to letters."""
+    return unicodedata.normalize("NFC", " ".join(cell.split()).strip('"'))
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bayesfin.data.reading.cells import Grid, matches, text_table
-from bayesfin.data.reading.dates import ANY_DATE
+from bayesfin.data.reading.cells import CellTest, Grid, text_table
 from bayesfin.errors import InputError
 
 # The comma comes last and loses ties, since it also occurs inside dates and numbers.
@@ -45,15 +44,15 @@ def _reader(text: str, separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _dated_rows(sample: str, separator: str) -> tuple[int, int]:
-    """How many rows this separator parts a date from, and the usual width of those rows."""
+def _keyed_rows(sample: str, separator: str, are_keys: CellTest) -> tuple[int, int]:
+    """How many rows this separator parts a key from, and the usual width of those rows."""
     try:
         rows = [row for row in islice(_reader(sample, separator), _SAMPLE_ROWS) if len(row) > 1]
     except csv.Error:  # a whole line is too long for one field, so this separator is not in it
         return 0, 1
     cells = pa.array([cell for row in rows for cell in row], pa.string())
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
-    widths = [len(rows[row]) for row in np.unique(owners[matches(cells, ANY_DATE)])]
+    widths = [len(rows[row]) for row in np.unique(owners[are_keys(cells)])]
     return len(widths), int(np.bincount(widths or [1]).argmax())
 
 
@@ -67,10 +66,10 @@ def _first_lines(text: str, separator: str) -> np.ndarray:
     return np.array(starts[:-1])
 
 
-def split_cells(text: bytes) -> Grid:
-    """Split UTF-8 text at the separator that sets its dates apart."""
+def split_cells(text: bytes, are_keys: CellTest) -> Grid:
+    """Split UTF-8 text at the separator that sets its keys apart: its dates, or its names."""
     sample = text[:_SAMPLE_BYTES].decode(errors="ignore")
-    shapes = {separator: _dated_rows(sample, separator) for separator in _SEPARATORS}
+    shapes = {separator: _keyed_rows(sample, separator, are_keys) for separator in _SEPARATORS}
     separator = max(shapes, key=lambda separator: shapes[separator][0])
     width = shapes[separator][1]
     if f'{separator} "' in sample:  # Arrow sees a quote only at the very start of a field

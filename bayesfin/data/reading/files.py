@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bayesfin.data.dates import frequency
 from bayesfin.data.prices import is_close
-from bayesfin.data.reading.dates import NO_DATES
+from bayesfin.data.reading.cells import CellTest, Grid, matches
+from bayesfin.data.reading.dates import ANY_DATE, NO_DATES
 from bayesfin.data.reading.delimited import split_cells, to_utf8
 from bayesfin.data.reading.frames import build_frame
 from bayesfin.data.reading.layout import find_blocks
@@ -21,7 +23,7 @@ from bayesfin.errors import DataWarning, InputError
 from bayesfin.labels import require_choice, require_unique
 
 MAX_FILE_BYTES = 500_000_000
-WORKBOOK, _PARQUET = b"PK\x03\x04", b"PAR1"
+_WORKBOOK, _PARQUET = b"PK\x03\x04", b"PAR1"
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook; save it as .xlsx or CSV",
     b"\x1f\x8b": "a gzip archive; unpack it first",
@@ -49,6 +51,13 @@ def contents(path: Path) -> bytes:
         if raw.startswith(start):
             raise InputError(f"this is {what}.")
     return raw
+
+
+def read_grids(raw: bytes, encoding: str | None, are_keys: CellTest) -> list[Grid]:
+    """Split a text file or each sheet of a workbook into cells."""
+    if raw.startswith(_WORKBOOK):
+        return read_sheets(raw, MAX_FILE_BYTES)
+    return [split_cells(to_utf8(raw, encoding), are_keys)]
 
 
 def _choose(titles: list[str], section: int | str | None) -> int:
@@ -82,21 +91,36 @@ def _read_file(
     encoding: str | None,
 ) -> pd.DataFrame:
     raw = contents(path)
-    if encoding and raw.startswith((WORKBOOK, _PARQUET)):
+    if encoding and raw.startswith((_WORKBOOK, _PARQUET)):
         raise InputError("encoding= (--encoding) applies only to text files; leave it out.")
     if raw.startswith(_PARQUET):
         _choose([""], section)
         return build_frame(read_parquet(raw), dayfirst, decimal)
-    if raw.startswith(WORKBOOK):
-        grids = read_sheets(raw, MAX_FILE_BYTES)
-    else:
-        grids = [split_cells(to_utf8(raw, encoding))]
+    grids = read_grids(raw, encoding, lambda cells: matches(cells, ANY_DATE))
     del raw
     if not (blocks := [block for grid in grids for block in find_blocks(grid)]):
         raise InputError(NO_DATES)
     chosen = blocks[_choose([block.title for block in blocks], section)].section()
     del grids, blocks
     return build_frame(chosen, dayfirst, decimal)
+
+
+def _on_shared_dates(paths: list[Path], frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Give each week or month one date, that of the first file with it, however it is stamped."""
+    found = {path: frequency(frame.index) for path, frame in zip(paths, frames, strict=True)}
+    known = {each.name: (path, each.period) for path, each in found.items() if each}
+    if len(known) > 1:
+        clash = " and ".join(f"{path} is {name}" for name, (path, _) in known.items())
+        raise InputError(f"{clash}; give files of one frequency.")
+    if not (period := next((period for _, period in known.values()), None)):
+        return frames
+    keys = [frame.index.to_period(period) for frame in frames]
+    dates = pd.concat(map(pd.Series, (frame.index for frame in frames), keys))
+    dates = dates[~dates.index.duplicated()]
+    return [
+        frame.set_axis(pd.Index(dates[key])) if key.is_unique else frame
+        for frame, key in zip(frames, keys, strict=True)
+    ]
 
 
 def _join(paths: list[Path], frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -109,7 +133,7 @@ def _join(paths: list[Path], frames: list[pd.DataFrame]) -> pd.DataFrame:
             names = [f"{name} {owner}" for name in names] if len(names) > 1 else [owner]
         parts.append(frame.set_axis(names, axis=1))
         percent += list(parts[-1].columns[frame.columns.isin(frame.attrs["percent"])])
-    joined = pd.concat(parts, axis=1, sort=True)
+    joined = pd.concat(_on_shared_dates(paths, parts), axis=1, sort=True)
     require_unique(joined.columns, "Joining the files")
     joined.attrs = {"percent": percent}
     return joined

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfin.data.reading.cells import Column, Grid, Section, matches, whole
+from bayesfin.data.reading.cells import Column, Grid, Section, matches, tidy_name, whole
 from bayesfin.data.reading.dates import (
     DATE_AND_VALUES,
     DATE_NAME,
@@ -65,7 +65,7 @@ def _rows(grid: Grid, places: np.ndarray, date_place: int) -> list[Row]:
     columns = [column.to_pylist() for column in grid.cells.take(places).columns]
     rows = []
     for line, row in zip(grid.lines[places], zip(*columns, strict=True), strict=True):
-        cells = [" ".join((cell or "").split()).strip('"') for cell in row]
+        cells = [tidy_name(cell or "") for cell in row]
         rows.append(Row(int(line), cells.pop(date_place), cells))
     return rows
 

@@ -15,7 +15,8 @@ _MISSING = pa.array({form for mark in _MARKS for form in (mark, mark.lower(), ma
 _SYMBOLS = "$€£¥₹₩₽₺₪₫฿"
 _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|HKD|SGD|INR|SEK|NOK|DKK|PLN|BRL|ZAR|zł|kr|Kč|Ft"
 _CODES += "|Kc\u030c"  # older Arrow leaves accents apart when it normalises
-_CURRENCY = f"( ?([A-Z]{{0,2}}[{_SYMBOLS}]|{_CODES}) ?)?"
+CURRENCY = f"[A-Z]{{0,2}}[{_SYMBOLS}]|{_CODES}"
+_CURRENCY = f"( ?({CURRENCY}) ?)?"
 _AFFIXES = f"{string.ascii_letters}{_SYMBOLS}łč\u030c%()+- "
 _SCALES = {"[Kk]": "e3", "M": "e6", "B": "e9", "T": "e12"}
 _GROUPERS = {".": ", '\u2019", ",": ". '\u2019"}
@@ -56,6 +57,13 @@ def are_numbers(cells: pa.Array) -> np.ndarray:
 
 def _faults(cells: pa.Array, decimal: str) -> np.ndarray:
     return ~matches(cells, _NUMBER[decimal]) & np.asarray(cells.is_valid())
+
+
+def decimal_marks(cells: pa.Array) -> list[str]:
+    """The decimal mark under which most cells are numbers, or both."""
+    cells = _tidy(cells)
+    faults = {mark: _faults(cells, mark).sum() for mark in ".,"}
+    return [mark for mark in faults if faults[mark] == min(faults.values())]
 
 
 def _floats(cells: pa.Array) -> np.ndarray:
@@ -117,9 +125,7 @@ def read_numbers(columns: list[Column], decimal: str | None) -> tuple[np.ndarray
     """The values, a row for each column, and which columns carry percent signs."""
     texts = [column for column in columns if pa.types.is_string(column.cells.type)]
     heads = [column.cells[:_SAMPLE_ROWS] for column in texts[:_SAMPLE_COLUMNS]]
-    sample = _tidy(pa.concat_arrays([pa.array([""]), *heads]))
-    faults = {mark: _faults(sample, mark).sum() for mark in decimal or (".," if texts else ".")}
-    marks = [mark for mark in faults if faults[mark] == min(faults.values())]
+    marks = decimal_marks(pa.concat_arrays(heads)) if texts and not decimal else [decimal or "."]
 
     readings = []
     for mark in marks:

@@ -115,3 +115,18 @@ def test_joined_quotes_give_one_close_per_file(tmp_path):
 def test_same_file_twice(tmp_path):
     with pytest.raises(InputError, match="repeats the name"):
         read_table(files(tmp_path, x="Date,A\n2024-01-03,1\n") * 2)
+
+
+def test_joined_months_meet_however_they_are_stamped_and_days_do_not_join_them(tmp_path):
+    files = {
+        "ends": pd.date_range("2024-01-01", periods=6, freq="ME"),
+        "starts": pd.date_range("2024-02-01", periods=6, freq="MS"),
+        "days": pd.bdate_range("2024-01-01", periods=6),
+    }
+    for name, dates in files.items():
+        pd.Series(dates.month, dates, name=name).to_csv(tmp_path / name)
+    joined = read_table([tmp_path / "ends", tmp_path / "starts"])
+    assert len(joined) == 7
+    assert joined.loc["2024-02-29"].tolist() == [2, 2]
+    with pytest.raises(InputError, match=r"ends is monthly and .*days is daily"):
+        read_table([tmp_path / "ends", tmp_path / "days"])
