@@ -1,6 +1,7 @@
 """Rank-normalised R-hat and effective sample sizes (Vehtari et al. 2021) of many variables.
 
-They equal ArviZ's, which takes longer over a large covariance matrix than sampling it does.
+They equal ArviZ's, which takes longer over a large covariance matrix than sampling it does. Every
+first fit waits for these loops to compile, so they allocate nothing and NumPy does the rest.
 """
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy import special
 from bayesfin.kernels.op import compiled, vectorised
 
 _TAILS = (0.05, 0.95)
+_BLOCK = 16  # variables whose draws fit in the processor's cache
+_CONSTANT = 1e-12
 
 
 def mixing(draws: np.ndarray) -> np.ndarray:
@@ -18,106 +21,97 @@ def mixing(draws: np.ndarray) -> np.ndarray:
     # Ties take the average of their ranks, so scores are needed at every half rank.
     scores = special.ndtri((np.arange(2, 2 * total + 1) / 2 - 3 / 8) / (total + 1 / 4))
     results = np.empty((draws.shape[2], 3))
-    for first in range(0, len(results), 64):
-        block = draws[:, :, first : first + 64].transpose(2, 0, 1)
+    for first in range(0, len(results), _BLOCK):
+        block = draws[:, :, first : first + _BLOCK].transpose(2, 0, 1)
         halves = np.ascontiguousarray(np.concatenate([block[..., :half], block[..., -half:]], 1))
-        order = np.argsort(halves.reshape(len(block), -1))
-        results[first : first + 64] = _mixing(halves, order, scores)
+        results[first : first + _BLOCK] = _diagnose(halves, scores)
     return results
 
 
-@compiled
-def _mixing(halves: np.ndarray, orders: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    results = np.empty((len(halves), 3))
-    for variable in range(len(halves)):
-        chains, order = halves[variable], orders[variable]
-        values, shape = chains.ravel(), chains.shape
-        bulk = _normal_scores(values, order, scores).reshape(shape)
-        distances, by_distance = _folded(values, order)
-        spread = _normal_scores(distances, by_distance, scores).reshape(shape)
-        results[variable, 0] = max(_r_hat(bulk), _r_hat(spread))
-        results[variable, 1] = _ess(bulk)
-        results[variable, 2] = np.inf
-        for tail in _TAILS:
-            cut, below = values[order[int(tail * (len(order) - 1))]], np.empty(len(values))
-            for i in range(len(values)):
-                below[i] = values[i] <= cut
-            results[variable, 2] = min(results[variable, 2], _ess(below.reshape(shape)))
-    return results
+def _diagnose(halves: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    count, chains, length = halves.shape
+    values, total = halves.reshape(count, -1), chains * length
+    cuts = (np.array(_TAILS) * (total - 1)).astype(np.int64)
+    series = np.empty((count, 2 + len(cuts), total))
+    scratch = np.empty(total), np.empty(total, np.int64)
+    _fill_series(series, values, np.argsort(values), scores, cuts, *scratch)
+
+    by_chain = series.reshape(count, -1, chains, length)
+    means = by_chain.mean(axis=-1)
+    by_chain -= means[..., None]
+    variance = np.vecdot(series, series) / total
+    within, whole = variance * length / (length - 1), variance + means.var(axis=-1, ddof=1)
+    times = np.empty_like(whole)
+    _fill_times(times.ravel(), series.reshape(-1, total), length, within.ravel(), whole.ravel())
+
+    varies = whole > _CONSTANT
+    ess = total / np.where(varies, np.maximum(times, 1 / np.log10(total)), 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r_hat = np.where(varies, np.sqrt(whole / within), 1)
+    return np.column_stack([r_hat[:, :2].max(axis=1), ess[:, 0], ess[:, 2:].min(axis=1)])
 
 
 @compiled
-def _normal_scores(values: np.ndarray, order: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    normal, first = np.empty(len(values)), 0
+def _fill_series(
+    series: np.ndarray,
+    values: np.ndarray,
+    orders: np.ndarray,
+    scores: np.ndarray,
+    cuts: np.ndarray,
+    distances: np.ndarray,
+    by_distance: np.ndarray,
+) -> None:
+    """Score each variable's values and their distances from the median, and mark each tail."""
+    total = values.shape[1]
+    for variable in range(len(values)):
+        x, order = values[variable], orders[variable]
+        down, up = total // 2 - 1, total // 2
+        median = (x[order[down]] + x[order[up]]) / 2
+        for i in range(total):
+            distances[i] = abs(x[i] - median)
+        for i in range(total):  # merging the two sorted sides spares a second sort
+            if up == total or (down >= 0 and distances[order[down]] <= distances[order[up]]):
+                by_distance[i], down = order[down], down - 1
+            else:
+                by_distance[i], up = order[up], up + 1
+        _fill_scores(series[variable, 0], x, order, scores)
+        _fill_scores(series[variable, 1], distances, by_distance, scores)
+        for tail in range(len(cuts)):
+            cut, below = x[order[cuts[tail]]], series[variable, 2 + tail]
+            for i in range(total):
+                below[i] = x[i] <= cut
+
+
+@compiled
+def _fill_scores(out: np.ndarray, x: np.ndarray, order: np.ndarray, scores: np.ndarray) -> None:
+    first = 0
     for last in range(len(order)):
-        if last + 1 == len(order) or values[order[last + 1]] != values[order[first]]:
+        if last + 1 == len(order) or x[order[last + 1]] != x[order[first]]:
             for tied in range(first, last + 1):
-                normal[order[tied]] = scores[first + last]
+                out[order[tied]] = scores[first + last]
             first = last + 1
-    return normal
-
-
-@compiled
-def _folded(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give distances from the median, and their order by merging the two sorted sides."""
-    up, count = len(order) // 2, len(order)
-    down, median = up - 1, (values[order[up - 1]] + values[order[up]]) / 2
-    distances, merged = np.empty(count), np.empty_like(order)
-    for i in range(count):
-        distances[i] = abs(values[i] - median)
-    for i in range(count):
-        if up == count or (down >= 0 and distances[order[down]] <= distances[order[up]]):
-            merged[i], down = order[down], down - 1
-        else:
-            merged[i], up = order[up], up + 1
-    return distances, merged
 
 
 @vectorised
-def _centre(chains: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """Give centred chains, the variance within a chain, and the estimate of the whole variance."""
-    count, length = chains.shape
-    centred, first, second = np.empty_like(chains), 0.0, 0.0
-    for chain in range(count):
-        mean = 0.0
-        for t in range(length):
-            mean += chains[chain, t] / length
-        for t in range(length):
-            centred[chain, t] = chains[chain, t] - mean
-        first, second = first + mean, second + mean**2
-    within = _autocovariance(centred, 0)
-    between = (second - first**2 / count) / (count - 1)
-    return centred, within * length / (length - 1), within + between
-
-
-@vectorised
-def _autocovariance(centred: np.ndarray, lag: int) -> float:
-    total = 0.0
-    for chain in range(len(centred)):
-        early, late = centred[chain], centred[chain, lag:]
-        for t in range(len(late)):
-            total += early[t] * late[t]
-    return total / centred.size
-
-
-@compiled
-def _r_hat(chains: np.ndarray) -> float:
-    _, within, whole = _centre(chains)
-    return np.sqrt(whole / within) if whole > 1e-12 else 1.0
-
-
-@compiled
-def _ess(chains: np.ndarray) -> float:
+def _fill_times(
+    times: np.ndarray, centred: np.ndarray, length: int, within: np.ndarray, whole: np.ndarray
+) -> None:
     """Sum autocorrelations in pairs while they are positive and falling (Geyer 1992)."""
-    centred, within, whole = _centre(chains)
-    if whole < 1e-12:
-        return float(chains.size)
-    total, ceiling, lag, even = 0.0, np.inf, 0, 1.0
-    while True:
-        pair = even + 1 - (within - _autocovariance(centred, lag + 1)) / whole
-        if pair <= 0 or lag + 4 >= chains.shape[1]:
-            break
-        ceiling = min(ceiling, pair)
-        total, lag = total + ceiling, lag + 2
-        even = 1 - (within - _autocovariance(centred, lag)) / whole
-    return chains.size / max(2 * total - 1 + max(even, 0.0), 1 / np.log10(chains.size))
+    total = centred.shape[1]
+    for row in range(len(centred)):
+        pairs, ceiling, even = 0.0, np.inf, 1.0
+        for lag in range(1, length):
+            products = 0.0
+            for chain_start in range(0, total, length):
+                early, late = centred[row, chain_start:], centred[row, chain_start + lag :]
+                for t in range(length - lag):
+                    products += early[t] * late[t]
+            correlation = 1 - (within[row] - products / total) / whole[row]
+            if lag % 2 == 0:
+                even = correlation
+            elif even + correlation > 0 and lag + 3 < length:
+                ceiling = min(ceiling, even + correlation)
+                pairs += ceiling
+            else:
+                break
+        times[row] = 2 * pairs - 1 + max(even, 0.0)
