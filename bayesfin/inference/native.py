@@ -30,8 +30,7 @@ from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_s
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
 from bayesfin.inference.program import Graph
-from bayesfin.kernels import products
-from bayesfin.kernels.graphs import fingerprint
+from bayesfin.kernels import substitutes
 from bayesfin.kernels.op import compiled, source_version
 
 _LONGEST_TUPLE = 30  # Python builds a longer one in a way that Numba can't compile
@@ -114,12 +113,10 @@ def _interruptible() -> Iterator[None]:
 
 
 def _function(graph: Graph, template: str, skip: int) -> Any:
-    arguments = graph.parameters + graph.inputs
-    mark = fingerprint(graph.outputs, {v: f"{i} {v.type!r}" for i, v in enumerate(arguments)})
     source = _source(graph, template, skip)
-    key = mark.digest, source, mark.opaque
+    key = graph.mark, source
     if key not in _loaded:
-        _loaded[key] = _compile(graph, template, source, None if mark.opaque else mark.digest)
+        _loaded[key] = _compile(graph, template, source)
     return _loaded[key]
 
 
@@ -148,7 +145,7 @@ def _source(graph: Graph, template: str, skip: int) -> str:
     )
 
 
-def _compile(graph: Graph, template: str, source: str, digest: str | None) -> Any:
+def _compile(graph: Graph, template: str, source: str) -> Any:
     is_density = template is _DENSITY
     sizes, pointers = (1, 3) if is_density else (2, 2)
     signature = types.int64(*[types.uint64] * sizes, *[_DOUBLES] * pointers, types.voidptr)
@@ -160,7 +157,7 @@ def _compile(graph: Graph, template: str, source: str, digest: str | None) -> An
         "write": _write,
         "all_finite": _all_finite,
     }
-    key = digest and _cache_key(digest, source)
+    key = None if graph.mark.opaque else _cache_key(graph.mark.digest, source)
     entry = compile_numba_function_src(
         source, "density" if is_density else "record", scope, cache_key=key
     )
@@ -183,7 +180,7 @@ def _jit(graph: Graph, *, with_gradient: bool) -> Callable[..., Any]:
         logp = rewrite_pregrad(outputs[0])
         outputs = [logp, *pt.grad(logp, graph.parameters, disconnected_inputs="ignore")]
     inputs = graph.parameters + graph.inputs
-    mode = get_mode("NUMBA").including(products.PLAIN_PRODUCTS)
+    mode = get_mode("NUMBA").including(substitutes.SUBSTITUTES)
     function = compile_graph(inputs, outputs, mode=mode, on_unused_input="ignore")
     # The function's own `jit_fn` wraps this, and Numba optimises everything again at each level.
     return numba_funcify_and_cache_key(function.maker.fgraph)[0]
@@ -195,7 +192,7 @@ def _cache_key(digest: str, source: str) -> str:
 
 @cache
 def _versions() -> tuple[Any, ...]:
-    ours = map(source_version, (__name__, products.__name__))
+    ours = map(source_version, (__name__, substitutes.__name__))
     return *ours, *map(version, ("bayesfin", "pymc", "pytensor", "nutpie"))
 
 

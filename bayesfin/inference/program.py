@@ -16,7 +16,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import Constant, Variable, clone_replace
 from pytensor.graph.traversal import graph_inputs, toposort
 
-from bayesfin.kernels.graphs import evaluate, fingerprint
+from bayesfin.kernels.graphs import Fingerprint, evaluate, fingerprint
 from bayesfin.kernels.shortcuts import take_shortcuts
 
 # Rewrites recognise these constants, as in log(1 + x) and x ** 2, so they stay in the graph.
@@ -28,11 +28,15 @@ _rebuilt: dict[Hashable, tuple[list[Variable], list[Variable], list[Variable]]] 
 
 @dataclass(frozen=True)
 class Graph:
-    """Outputs as a function of the unconstrained parameters, then of inputs that hold `data`."""
+    """Outputs as a function of the unconstrained parameters, then of inputs that hold `data`.
+
+    Graphs with the same `mark` compute the same function.
+    """
 
     parameters: list[Variable]
     inputs: list[Variable]
     outputs: list[Variable]
+    mark: Fingerprint
     data: list[np.ndarray]
 
 
@@ -95,7 +99,7 @@ def _with_inputs(
     if key not in _rebuilt:
         _rebuilt[key] = parameters, inputs, clone_replace(outputs, swaps, rebuild_strict=False)
     arrays = [np.array(x, dtype=v.dtype, order="C") for x, v in zip(data, fixed, strict=True)]
-    return Graph(*_rebuilt[key], arrays)
+    return Graph(*_rebuilt[key], mark, arrays)
 
 
 def _of_any_length(variable: Variable) -> Variable:
