@@ -1,4 +1,4 @@
-"""Triangular factors of a covariance: building one, inverting one, and a quadratic form."""
+"""Triangular factors of a covariance: building and inverting one, and what densities need of it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from bayesfin.kernels.op import Kernel, compiled
+from bayesfin.kernels.op import Kernel, compiled, vectorised
 
 
 @compiled
@@ -87,6 +87,66 @@ class LowerInverse(Kernel):
 lower_inverse = LowerInverse()
 
 
+@compiled
+def _sum_log_diagonal(triangular: np.ndarray) -> np.ndarray:
+    total = 0.0
+    for row in range(len(triangular)):
+        total += np.log(triangular[row, row])
+    return np.asarray(total)
+
+
+@compiled
+def _over_diagonal(triangular: np.ndarray, numerator: np.ndarray) -> np.ndarray:
+    quotients = np.zeros(triangular.shape)
+    for row in range(len(triangular)):
+        quotients[row, row] = numerator.item() / triangular[row, row]
+    return quotients
+
+
+class _OverDiagonal(Kernel):
+    function = _over_diagonal
+
+    def shapes(self, *shapes: Sequence[Any]) -> list[Sequence[Any]]:
+        return [shapes[0]]
+
+
+class LogDeterminant(Kernel):
+    """The log determinant of a triangular matrix."""
+
+    function = _sum_log_diagonal
+
+    def shapes(self, *shapes: Sequence[Any]) -> list[Sequence[Any]]:
+        return [()]
+
+    def gradient(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        return [_OverDiagonal()(*inputs, *cotangents)]
+
+
+log_det = LogDeterminant()
+
+
+@vectorised
+def _trace_and_product(factor: np.ndarray, symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    dense = np.ascontiguousarray(factor)
+    product, trace = np.dot(dense, np.ascontiguousarray(symmetric)), 0.0
+    for row in range(len(dense)):
+        for column in range(dense.shape[1]):
+            trace += product[row, column] * dense[row, column]
+    return np.asarray(trace), product
+
+
+class _QuadraticTrace(Kernel):
+    """tr(F S F'), and F S, which is half its gradient."""
+
+    function = _trace_and_product
+
+    def shapes(self, *shapes: Sequence[Any]) -> list[Sequence[Any]]:
+        return [(), shapes[0]]
+
+    def gradient(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        return [2 * cotangents[0] * outputs[1], cotangents[0] * inputs[0].T @ inputs[0]]
+
+
 def quadratic_trace(factor: Any, symmetric: Any) -> pt.TensorVariable:
     """Give tr(F S F')."""
-    return pt.sum((factor @ symmetric) * factor)
+    return _QuadraticTrace()(factor, symmetric)[0]

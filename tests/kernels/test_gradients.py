@@ -12,7 +12,7 @@ from bayesfin.kernels.graphs import evaluate
 from bayesfin.kernels.markov import stationary_distribution
 from bayesfin.kernels.recurrence import linear_recurrence
 from bayesfin.kernels.sum_log import sum_log
-from bayesfin.kernels.triangular import bartlett_factor, lower_inverse
+from bayesfin.kernels.triangular import bartlett_factor, log_det, lower_inverse, quadratic_trace
 
 DATES = 9
 PRESENT = np.array([1.0, 1, 1, 1, 0, 1, 1, 0, 1])
@@ -47,6 +47,19 @@ def test_lower_inverse(rng):
         evaluate([lower_inverse(matrix)])[0] @ np.tril(matrix), np.eye(4), atol=1e-12
     )
     check(lower_inverse, matrix)
+
+
+def test_log_det(rng):
+    lower = np.tril(rng.uniform(0.5, 2, (4, 4)))
+    assert evaluate([log_det(lower)])[0] == pytest.approx(np.linalg.slogdet(lower)[1])
+    check(log_det, lower)
+
+
+def test_quadratic_trace(rng):
+    factor, root = rng.normal(size=(3, 4)), rng.normal(size=(4, 4))
+    trace = evaluate([quadratic_trace(factor, root @ root.T)])[0]
+    assert trace == pytest.approx(np.sum((factor @ root) ** 2))
+    check(lambda factor, root: quadratic_trace(factor, root @ root.T), factor, root)
 
 
 def test_stationary_distribution(rng):

@@ -4,9 +4,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesfin.kernels.triangular import log_det
 from bayesfin.models.black_litterman.opinions import Opinions
 from bayesfin.models.parts.building import Reparameterisation, Tensor, declare, setting
-from bayesfin.models.parts.conjugate import colour, log_det
+from bayesfin.models.parts.conjugate import colour
 
 
 def declare_mean(

@@ -7,9 +7,9 @@ from pymc.distributions.distribution import _support_point
 from pytensor.tensor.random.basic import BernoulliRV
 
 from bayesfin.kernels.subsets import COLLINEAR
+from bayesfin.kernels.triangular import log_det
 from bayesfin.models.bma.space import Space
 from bayesfin.models.parts.building import Reparameterisation, Tensor, declare, setting
-from bayesfin.models.parts.conjugate import log_det
 
 
 class _Indicator(BernoulliRV):

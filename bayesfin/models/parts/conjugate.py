@@ -14,7 +14,7 @@ import pytensor.tensor as pt
 from scipy import linalg
 
 from bayesfin.kernels.shortcuts import recall, remember
-from bayesfin.kernels.triangular import bartlett_factor, lower_inverse, quadratic_trace
+from bayesfin.kernels.triangular import bartlett_factor, log_det, lower_inverse, quadratic_trace
 from bayesfin.kernels.variables import Recipe
 from bayesfin.models.parts.building import Reparameterisation, Tensor, declare, setting
 from bayesfin.priors.conjugate import NormalInverseWishart
@@ -25,11 +25,6 @@ _WHITENER = "whitener"
 def whitener(cov: Tensor) -> Tensor:
     """Give the lower triangular W with W cov W' = I."""
     return recall(cov, _WHITENER, lower_inverse(pt.linalg.cholesky(cov)))
-
-
-def log_det(triangular: Tensor) -> Tensor:
-    """Give the log determinant of a triangular matrix."""
-    return pt.log(pt.diagonal(triangular)).sum()
 
 
 def colour(white: Tensor, whitener: Tensor) -> Tensor:
@@ -103,10 +98,14 @@ def standard_deviation(
 
 @dataclass(frozen=True)
 class Rows:
-    """Some rows of B given the covariance: normal, with this mean and row precision."""
+    """Some rows of B given the covariance: normal, with this mean and row precision.
+
+    `looser` has weights on the responses, and how many times wider the law of that mix is.
+    """
 
     mean: Tensor
     precision: np.ndarray
+    looser: tuple[np.ndarray, float] | tuple[()] = ()
 
     @classmethod
     def slopes(cls, law: NormalInverseWishart) -> "Rows":
@@ -130,12 +129,15 @@ def coefficients(
     """Declare matrix-normal rows of B, keeping only those of its two axes that are in `axes`."""
     proper, shape = bool(prior.precision.any()), _Shape(tuple(axes))
 
-    def logp(value: Tensor, mean: Tensor, root: Tensor, whitener: Tensor, *_: Tensor) -> Tensor:
+    def logp(value: Tensor, mean: Tensor, root: Tensor, whitener: Tensor, *rest: Tensor) -> Tensor:
         if not proper:
             return pt.zeros(())
         rows, columns = mean.shape
         white = root @ (shape.matrix(value) - mean) @ whitener.T
         normaliser = columns * log_det(root) + rows * log_det(whitener)
+        if looser := rest[2:]:
+            white = _stretched(white, whitener, looser[0], 1 / looser[1])
+            normaliser -= rows * pt.log(looser[1])
         return normaliser - (pt.sum(white**2) + mean.size * np.log(2 * np.pi)) / 2
 
     root = linalg.cholesky(prior.precision) if proper else prior.precision
@@ -143,10 +145,10 @@ def coefficients(
     return declare(
         name,
         "MatrixNormal" if proper else "Flat",
-        [prior.mean, setting(root), whitener, guide.mean, setting(spread)],
+        [prior.mean, setting(root), whitener, guide.mean, *map(setting, (spread, *prior.looser))],
         logp=logp,
         draw=Recipe(_draw_rows, (proper, shape)),
-        start=lambda mean, root, whitener, centre, spread: shape.variable(centre),
+        start=lambda mean, root, whitener, centre, *_: shape.variable(centre),
         transform=_Whitened(shape),
         dims=dims,
         shown=3,
@@ -154,12 +156,20 @@ def coefficients(
 
 
 def _draw_rows(
-    proper: bool, shape: "_Shape", mean: Tensor, root: Tensor, whitener: Tensor, *_: Tensor
+    proper: bool, shape: "_Shape", mean: Tensor, root: Tensor, whitener: Tensor, *rest: Tensor
 ) -> Tensor:
     if not proper:
         return pm.Flat.dist(size=shape.variable(mean).shape)
     white = pt.linalg.solve_triangular(root, pm.Normal.dist(size=mean.shape), lower=False)
+    if looser := rest[2:]:
+        white = _stretched(white, whitener, *looser)
     return shape.variable(mean + colour(white, whitener))
+
+
+def _stretched(white: Tensor, whitener: Tensor, mix: Tensor, times: Tensor) -> Tensor:
+    """Stretch whitened rows along the one axis that a mix of the responses depends on."""
+    axis = pt.linalg.solve_triangular(whitener.T, mix, lower=False)
+    return white + (times - 1) / pt.sum(axis**2) * pt.sum(white * axis, axis=1)[:, None] * axis
 
 
 @dataclass(frozen=True)
@@ -180,16 +190,16 @@ class _Whitened(Reparameterisation):
         self.shape = shape
 
     def to_free(self, value: Tensor, *parameters: Tensor) -> Tensor:
-        whitener, centre, spread = parameters[2:]
+        whitener, centre, spread = parameters[2:5]
         deviation = (self.shape.matrix(value) - centre) @ whitener.T
         return self.shape.variable(pt.linalg.solve_triangular(spread, deviation, lower=False))
 
     def from_free(self, free: Tensor, *parameters: Tensor) -> Tensor:
-        whitener, centre, spread = parameters[2:]
+        whitener, centre, spread = parameters[2:5]
         return self.shape.variable(centre + colour(spread @ self.shape.matrix(free), whitener))
 
     def log_jacobian(self, free: Tensor, *parameters: Tensor) -> Tensor:
-        whitener, centre, spread = parameters[2:]
+        whitener, centre, spread = parameters[2:5]
         return centre.shape[1] * log_det(spread) - centre.shape[0] * log_det(whitener)
 
 

@@ -1,7 +1,7 @@
 """The linear model Y = X B + U: its priors, its likelihood and its forecasts, written once."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,12 @@ from bayesfin import limits
 from bayesfin.errors import InputError
 from bayesfin.kernels.gaps import complete
 from bayesfin.kernels.shortcuts import SUM, remember
-from bayesfin.kernels.triangular import quadratic_trace
+from bayesfin.kernels.triangular import log_det, quadratic_trace
 from bayesfin.kernels.variables import Recipe
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts import conjugate
 from bayesfin.models.parts.building import Tensor, data, declare, setting
-from bayesfin.models.parts.conjugate import Rows, colour, log_det
+from bayesfin.models.parts.conjugate import Rows, colour
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, Normal, Terms, sample
 from bayesfin.models.parts.priors import Priors
 from bayesfin.priors.conjugate import NormalInverseWishart
@@ -32,11 +32,13 @@ class LinearPrior:
     """Declares the parts of B and the covariance, each with the user's prior if there is one.
 
     The others keep the conjugate `prior` given the rest. `guide` is a rough posterior.
+    `looser` widens the intercepts' prior, as in `Rows`.
     """
 
     priors: Priors
     prior: NormalInverseWishart
     guide: NormalInverseWishart
+    looser: tuple[np.ndarray, float] | tuple[()] = ()
 
     def covariance(self, name: str, dims: Sequence[str]) -> Tensor:
         """Add the covariance matrix, and give its whitener."""
@@ -74,8 +76,9 @@ class LinearPrior:
         self, name: str, whitener: Tensor, response: str | None, slopes: Tensor | None = None
     ) -> Tensor:
         """Add the intercepts, and give them as one row."""
-        laws = Rows.intercept(self.prior, slopes), Rows.intercept(self.guide, slopes)
-        return self._rows(name, *laws, whitener, (None, response), slice(1))
+        prior = replace(Rows.intercept(self.prior, slopes), looser=self.looser)
+        guide = Rows.intercept(self.guide, slopes)
+        return self._rows(name, prior, guide, whitener, (None, response), slice(1))
 
     def sampler(self, *, guide_is_exact: bool = False) -> dict[str, Any]:
         """Give settings for NUTS, which has less to learn where the guide is close."""
@@ -203,12 +206,8 @@ def expected_responses(fit: Fitted, X: np.ndarray) -> np.ndarray:
 def draw_errors(fit: Fitted, cov: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Give `count` errors for each draw of the covariance, as draws by count by assets."""
     law, (draws, assets, _) = ELLIPTICAL[fit.options["errors"]], cov.shape
-    errors, step = (
-        rng.standard_normal((draws, count, assets)),
-        max(1, _NUMBERS_AT_ONCE // assets**2),
-    )
-    if shape := law.shape_draws(fit.draws, axes=2):
-        errors *= sample(law.factor((draws, count, 1), *shape), rng)
+    vectors = law.random_vectors((draws, count, assets), *law.shape_draws(fit.draws, axes=2))
+    errors, step = sample(vectors, rng), max(1, _NUMBERS_AT_ONCE // assets**2)
     for block in (slice(first, first + step) for first in range(0, draws, step)):
         errors[block] = errors[block] @ np.linalg.cholesky(cov[block]).mT
     return errors

@@ -6,9 +6,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesfin.kernels.shortcuts import SUM, remember
-from bayesfin.kernels.triangular import quadratic_trace
+from bayesfin.kernels.triangular import log_det, quadratic_trace
 from bayesfin.models.parts.building import Tensor, declare
-from bayesfin.models.parts.conjugate import colour, log_det
+from bayesfin.models.parts.conjugate import colour
 from bayesfin.models.parts.errors import Normal, Terms
 
 
