@@ -10,12 +10,12 @@ import xarray as xr
 from bayesfin import limits
 from bayesfin.data.tables import has_dates
 from bayesfin.errors import InputError, report
-from bayesfin.inference.compounding import factor_moments, horizon_moments
+from bayesfin.inference.compounding import horizon_moments, summed_returns
 from bayesfin.inference.updating import coming_regressors, trusted, with_new_data, with_start
 from bayesfin.labels import require_count, seeded
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.registry import users_families
-from bayesfin.predictive import FactorCovariance, FactorForm, Predictive
+from bayesfin.predictive import ConditionalMoments, FactorCovariance, FactorForm, Predictive
 
 # Enough for a 99% VaR steady to about 1% for one asset; optimisers over many assets need fewer.
 _DRAWS_OF_ONE_ASSET = 100_000
@@ -129,14 +129,8 @@ def predictive_of(
     if not (np.isfinite(totals).all() and np.isfinite(cov).all()):
         raise InputError(f"The model explodes within {horizon} periods; use a shorter horizon.")
     factors = None
-    if (behind := simulation.factors) is not None:
-        given = conditional.mean, conditional.cov
-        if not isinstance(conditional.cov, FactorCovariance):
-            given = factor_moments(simulation, fit.convention, horizon)
-        outcomes = behind.outcomes.reshape(-1, len(behind.names))[kept]
-        factors, cov = FactorForm(
-            behind.names, assets, given[0], behind.mean, given[1], outcomes, kept % fit.size
-        ).with_pooled(cov)
+    if simulation.factors is not None:
+        factors, cov = _factor_form(fit, simulation, conditional, kept).with_pooled(cov)
     dates = [table.index[-1] for table in fit.tables.values() if has_dates(table)]
     return Predictive(
         mean=pd.Series(mean, assets),
@@ -154,6 +148,27 @@ def predictive_of(
         conditional=conditional,
         factors=factors,
         missing=_missing_moments(simulation, fit.convention.kind),
+    )
+
+
+def _factor_form(
+    fit: Fitted, simulation: Simulation, conditional: ConditionalMoments, kept: np.ndarray
+) -> FactorForm:
+    """Give the factors behind the paths numbered `kept`."""
+    behind = simulation.factors
+    assert behind is not None
+    summed = summed_returns(simulation, fit.convention, simulation.paths.shape[2])
+    factored = isinstance(conditional.cov, FactorCovariance)
+    means, given = (conditional.mean, conditional.cov) if factored else summed.simple()
+    return FactorForm(
+        behind.names,
+        fit.assets,
+        means,
+        behind.mean,
+        given,
+        outcomes=behind.outcomes.reshape(-1, len(behind.names))[kept],
+        origins=kept % fit.size,
+        summed=None if summed.is_simple else summed,
     )
 
 

@@ -347,7 +347,7 @@ class Predictive(Displayed):
         Parameters
         ----------
         shocks : dict or Series
-            Each factor's whole move over the horizon, in its own unit.
+            The sum of each factor's moves over the periods of the horizon, in its own unit.
         others : {"follow", "unchanged"}
             Whether the other factors move as their covariance with these implies, or keep their
             own distribution.
@@ -402,7 +402,8 @@ class Predictive(Displayed):
         """
         stale = ["conditional", "factors"] if {"mean", "cov", "draws"} & set(changes) else []
         stale += ["paths"] if "draws" in changes else []
-        return type(self)(**self._arguments() | dict.fromkeys(stale) | changes)
+        dropped: dict[str, Any] = dict.fromkeys(stale)
+        return type(self)(**self._arguments() | dropped | changes)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(f"A Predictive cannot be changed; use replace({name}=...).")
@@ -445,7 +446,7 @@ class Predictive(Displayed):
                 if self.missing
                 else None,
             },
-            table,
+            None if table.empty else table,
             formats={"periods a year": "g", "mean": ".3%", "volatility": ".3%"},
             default_format=PERCENT,
         )

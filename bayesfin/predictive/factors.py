@@ -10,6 +10,7 @@ from bayesfin.display import Displayed, Summary
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_choice, require_names
 from bayesfin.predictive import checks
+from bayesfin.predictive.growth import SummedReturns
 from bayesfin.predictive.low_rank import FactorCovariance, condensed, total_covariance
 
 # The rows that follow the factors in an attribution.
@@ -41,6 +42,8 @@ class FactorForm(Displayed):
         The factors in each of the `Predictive`'s draws, and the posterior draw that it came from.
     pooled : FactorCovariance, optional
         The `Predictive`'s covariance, in the form that the optimisers use.
+    summed : SummedReturns, optional
+        The model before compounding, on which shocks act; None where nothing is compounded.
     """
 
     names: pd.Index
@@ -51,6 +54,7 @@ class FactorForm(Displayed):
     outcomes: np.ndarray | None = None
     origins: np.ndarray | None = None
     pooled: FactorCovariance | None = None
+    summed: SummedReturns | None = None
 
     @classmethod
     def known(cls, mean: pd.Series, loadings: Any, factor_cov: Any, specific_sd: Any) -> Self:
@@ -108,23 +112,28 @@ class FactorForm(Displayed):
             gain = _regression(cov, at, self.names)
         left = np.eye(count) - gain @ np.eye(count)[at]
         moves = (gain @ (values - self.factor_means[:, at])[..., None])[..., 0]
+        summed = self.summed or SummedReturns(self.asset_means, self.given)
+        summed = summed.shifted(moves, left @ cov @ left.mT)
+        means, given = summed.simple()
         form = replace(
             self,
-            asset_means=self.asset_means + (self.given.loadings @ moves[..., None])[..., 0],
+            asset_means=means,
             factor_means=self.factor_means + moves,
-            given=replace(self.given, factor_cov=left @ cov @ left.mT),
+            given=given,
+            summed=self.summed and summed,
         )
         if draws is not None and self.outcomes is not None and self.origins is not None:
             draws, outcomes = draws.copy(), self.outcomes.copy()
             step = 1 + _NUMBERS_AT_ONCE // self.given.loadings[0].size
             for rows in (slice(first, first + step) for first in range(0, len(draws), step)):
-                moved = gain[self.origins[rows]] @ (values - outcomes[rows, at])[..., None]
-                draws[rows] += (self.given.loadings[self.origins[rows]] @ moved)[..., 0]
-                outcomes[rows] += moved[..., 0]
-            form, draws = replace(form, outcomes=outcomes), np.maximum(draws, -1)
-        if len(ruined := self.assets[form.asset_means.mean(axis=0) <= -1]):
+                origins = self.origins[rows]
+                moved = (gain[origins] @ (values - outcomes[rows, at])[..., None])[..., 0]
+                draws[rows] = summed.moved(draws[rows], origins, moved)
+                outcomes[rows] += moved
+            form = replace(form, outcomes=outcomes)
+        if len(ruined := self.assets[means.mean(axis=0) < -0.99]):
             raise InputError(
-                f"Under these shocks {listing(ruined)} would lose over 100%; give each in its "
+                f"Under these shocks {listing(ruined)} would lose over 99%; give each in its "
                 "factor's own unit, such as -0.1 for 10% of a decimal return."
             )
         return *form.with_pooled(total_covariance(form.asset_means, form.given)), draws

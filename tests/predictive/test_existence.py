@@ -32,6 +32,7 @@ def test_quantiles_outlast_every_moment():
         with pytest.raises(bf.InputError, match="xi is over 1"):
             ask()
     assert "mean" in repr(predictive)
+    assert "DataFrame" not in repr(predictive)
 
 
 def test_coskewness_gives_the_skewness_of_any_portfolio():

@@ -107,14 +107,27 @@ def test_a_known_scenario_is_the_normal_conditional(others):
     assert risk(found, "volatility").by_factor["rates"] == 0
 
 
-def test_a_scenarios_draws_agree_with_its_moments_and_with_selecting_draws():
-    predictive = bf.forecast(fitted(), draws=40_000, random_seed=1)
-    found = predictive.given({"market": -0.03})
+@pytest.mark.parametrize(
+    ("kind", "horizon", "shock"), [("simple", 1, -0.03), ("simple", 6, -0.15), ("log", 6, -0.15)]
+)
+def test_a_scenarios_draws_agree_with_its_moments_and_with_selecting_draws(kind, horizon, shock):
+    predictive = bf.forecast(fitted(kind), horizon, draws=15_000, random_seed=1)
+    found = predictive.given({"market": shock})
     outcomes = (found.draws @ BOOK).to_numpy()[None]
     assert_mean(outcomes, found.mean @ BOOK)
     assert_mean((outcomes - found.mean @ BOOK) ** 2, BOOK @ found.cov @ BOOK)
-    near = np.abs(predictive.factors.outcomes[:, 0] + 0.03) < 0.002
-    assert_mean((predictive.draws @ BOOK).to_numpy()[None, near], found.mean @ BOOK)
+    near = np.abs(predictive.factors.outcomes[:, 0] - shock) < 0.004 * horizon**0.5
+    selected = (predictive.draws @ BOOK).to_numpy()[None, near]
+    assert_mean(selected, found.mean @ BOOK)
+    assert_mean((selected - found.mean @ BOOK) ** 2, BOOK @ found.cov @ BOOK)
+
+
+def test_a_shock_to_log_returns_is_converted_exactly():
+    predictive = bf.forecast(fitted("log"), 3, draws=100, parameter_uncertainty=False)
+    worse, better = (predictive.given({"market": x, "rates": 0}) for x in (-0.4, 0.1))
+    betas = fitted("log").posterior["loadings"].mean(["chain", "draw"]).sel(factor="market") / 100
+    np.testing.assert_allclose((1 + better.mean) / (1 + worse.mean), np.exp(0.5 * betas))
+    np.testing.assert_allclose((1 + better.draws) / (1 + worse.draws) / np.exp(0.5 * betas.data), 1)
 
 
 def test_factors_survive_pickling_and_go_when_they_no_longer_hold():
