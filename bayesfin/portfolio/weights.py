@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import cvxpy as cp
@@ -52,13 +53,20 @@ class Weights(cp.Variable):
         self.assets = assets
 
     def __getitem__(self, key: Any) -> cp.Expression:
-        """Pick assets by a name or a list of names that are text; numbers are positions."""
-        names = [key] if isinstance(key, str) else key
-        if isinstance(names, list | pd.Index) and any(isinstance(name, str) for name in names):
+        """Pick assets by a name or a list of names. A number is a position, unless names are."""
+        one = isinstance(key, str | Integral)
+        names = [key] if one else key
+        if isinstance(names, list | pd.Index | np.ndarray) and any(map(self._is_name, names)):
             require_names(pd.Index(names), self.assets, "A constraint", complete=False)
             places = self.assets.get_indexer(names)
-            key = int(places[0]) if isinstance(key, str) else places
+            key = int(places[0]) if one else places
         return super().__getitem__(key)
+
+    def _is_name(self, key: object) -> bool:
+        if isinstance(key, Integral) and not isinstance(key, bool):
+            names = self.assets
+            return names.inferred_type == "integer" and not names.equals(pd.RangeIndex(len(names)))
+        return isinstance(key, str)
 
     def align(self, values: object) -> np.ndarray:
         """Put a Series or dict in the order of the weights."""

@@ -184,3 +184,11 @@ def test_the_layers_import_no_more_than_they_need():
         "import bayesfin.portfolio; assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("key", [1, [1], np.array([1])])
+def test_whole_number_names_are_names_in_a_function(key):
+    names = [1, 2, 3]
+    p = Predictive.from_moments(pd.Series(0.05, names), pd.DataFrame(np.eye(3) / 25, names, names))
+    best = pf.min_variance(p, constraints=[lambda w: w[key] >= 0.6])
+    assert best.weights.to_dict() == pytest.approx({1: 0.6, 2: 0.2, 3: 0.2})
