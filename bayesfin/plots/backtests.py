@@ -6,7 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from bayesfin.plots.style import MAIN, QUIET, SECOND, axes, legend, require_result, timeline
+from bayesfin.plots.inputs import require_result
+from bayesfin.plots.style import MAIN, QUIET, SECOND, axes, in_money, legend, share, timeline
 
 _COLOURS = {"model": MAIN, "equal weights": QUIET, "plug-in Markowitz": SECOND}
 # Over a wider range than this, a linear scale would flatten the early years.
@@ -83,10 +84,12 @@ def breaches(backtest: Any, *, ax: Axes | None = None) -> Axes:
     require_result(backtest, hasattr(backtest, "breaches"), "breaches", "a backtest_risk")
     returns, hit = backtest.returns, backtest.breaches
     title = (
-        f"{100 * backtest.level:g}% value at risk: {hit.sum():,} breaches, "
+        f"{share(backtest.level)} value at risk: {hit.sum():,} breach{'es' * int(hit.sum() != 1)}, "
         f"{len(hit) * (1 - backtest.level):,.1f} expected"
     )
-    ax = axes(ax, title, percent="" if backtest.in_money else "y")
+    ax = axes(ax, title, percent="y")
+    if backtest.in_money:
+        in_money(ax.yaxis)
     x = timeline(ax, returns.index)
     ax.plot(x, returns, ".", color=QUIET, markersize=2, label="return")
     ax.plot(x, -backtest.value_at_risk, color=MAIN, linewidth=0.9, label="value at risk")

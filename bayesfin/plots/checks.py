@@ -11,6 +11,8 @@ from scipy import stats
 import bayesfin as bf
 from bayesfin.labels import require_choice, require_count
 from bayesfin.plots import style
+from bayesfin.plots.inputs import require_result
+from bayesfin.plots.names import entries, titled
 from bayesfin.plots.style import BAND, COLOURS, MAIN, PALE, QUIET, SECOND
 
 # Half widths of the replicas' interval; what is further out is drawn at the edge.
@@ -36,7 +38,7 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> ax = bf.plots.comparison(bf.compare({"normal": idata}, start="2016"))
     """
     fitting = isinstance(table, pd.DataFrame) and {"elpd_diff", "dse", "dates"} <= set(table)
-    style.require_result(table, fitting, "comparison", "the table of bayesfin.compare")
+    require_result(table, fitting, "comparison", "the table of bayesfin.compare")
     title = f"Forecasts one step ahead, on {table['dates'].iloc[0]:,} dates"
     ax = style.axes(ax, title, height=style.height_for(len(table)))
     rows = style.rows(ax, table.index)
@@ -65,13 +67,13 @@ def log_scores(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> ax = bf.plots.log_scores(pd.DataFrame({"a": [2.1, 2.0, 1.2], "b": [2.0, 2.1, 0.3]}))
     """
     fitting = isinstance(scores, pd.DataFrame)
-    style.require_result(scores, fitting, "log_scores", "the table of evaluation.log_scores")
+    require_result(scores, fitting, "log_scores", "the table of evaluation.log_scores")
     order = scores.sum().sort_values(ascending=False, kind="stable").index
     ax = style.axes(ax, "Running log score, less that of the best model")
     x = style.timeline(ax, scores.index)
-    for name, colour in zip(order, cycle(COLOURS)):
+    for name, label, colour in zip(order, entries(order), cycle(COLOURS)):
         gap = (scores[name] - scores[order[0]]).cumsum()
-        ax.plot(x, gap, color=colour, linewidth=1.1, label=style.entry(name))
+        ax.plot(x, gap, color=colour, linewidth=1.1, label=label)
     ax.set_ylabel("difference in log score")
     style.legend(ax, beside=True)
     return ax
@@ -98,7 +100,7 @@ def predictive_check(check: Any, statistic: str | None = None, *, ax: Axes | Non
     >>> ax = bf.plots.predictive_check(idata)
     """
     check = check if hasattr(check, "replicated") else bf.evaluation.predictive_check(check)
-    table, title = check.table, f"Predictive check of {check.label}"
+    table, title = check.table, titled("Predictive check", check.label)
     if statistic is not None:
         require_choice(statistic, table.index, "statistic")
         ax, values = style.axes(ax, title), check.replicated[statistic]
@@ -152,7 +154,7 @@ def pit(transforms: Any, *, bins: int = 20, ax: Axes | None = None) -> Axes:
     require_count(bins, "bins", least=2, most=1000)
     result = transforms if isinstance(transforms, Transforms) else bf.evaluation.pit(transforms)
     count = len(result.values)
-    ax = style.axes(ax, f"Probability integral transforms of {result.label}", percent="xy")
+    ax = style.axes(ax, titled("Probability integral transforms", result.label), percent="xy")
     shares = np.histogram(result.values, bins, (0, 1))[0] / count
     ax.bar((np.arange(bins) + 0.5) / bins, shares, 0.92 / bins, color=PALE, label="observed")
     lower, upper = np.divide(stats.binom.interval(0.95, count, 1 / bins), count)

@@ -10,9 +10,12 @@ from matplotlib.axes import Axes
 import bayesfin as bf
 from bayesfin.errors import InputError
 from bayesfin.plots import style
+from bayesfin.plots.inputs import fitted
+from bayesfin.plots.names import labels
 from bayesfin.plots.style import BAND, COLOURS
 
 _DEFAULT_PAIRS = 6
+_LONGEST_LINE = 32
 
 
 def correlations(
@@ -46,11 +49,9 @@ def correlations(
     >>> returns = pd.concat([bf.datasets.sp500(), bf.datasets.nasdaq()], axis=1)[-500:]
     >>> ax = bf.plots.correlations(bf.fit(bf.models.dcc_garch(returns), random_seed=1))
     """
-    from bayesfin.inference.trace import as_fitted  # here, so that other plots need no PyMC
-
-    title = f"Correlations with {prob:.0%} bands"
+    title = f"Correlations with {style.share(prob)} bands"
     if pairs is None:
-        assets = as_fitted(idata, options.get("model"), options.get("name")).assets
+        assets = fitted(idata, options).assets
         pairs = list(islice(combinations(assets, 2), _DEFAULT_PAIRS))
         if (count := len(assets) * (len(assets) - 1) // 2) > len(pairs):
             title += f": the first {len(pairs)} of {count:,} pairs"
@@ -59,8 +60,11 @@ def correlations(
     table = bf.correlations(idata, pairs, prob=prob, **options)
     ax = style.axes(ax, title)
     x = style.timeline(ax, table.index)
+    names = list(dict.fromkeys(name for pair in pairs for name in pair))
+    spelled = dict(zip(names, labels(names), strict=True))
     for (one, other), colour in zip(pairs, COLOURS, strict=False):
-        label = f"{style.entry(one)}, {style.short(other)}"
+        both = spelled[one], spelled[other]
+        label = " " + (", " if sum(map(len, both)) <= _LONGEST_LINE else ",\n").join(both)
         mean, lower, upper = (table[one, other, key] for key in ("mean", "lower", "upper"))
         ax.plot(x, mean, color=colour, linewidth=0.8, label=label)
         ax.fill_between(x, lower, upper, color=colour, **BAND)

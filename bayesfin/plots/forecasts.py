@@ -12,10 +12,13 @@ from bayesfin.data.tables import has_dates
 from bayesfin.errors import InputError
 from bayesfin.labels import by_name, listing, require_names, when
 from bayesfin.plots import style
+from bayesfin.plots.inputs import require_result
+from bayesfin.plots.names import titled
 from bayesfin.plots.style import MAIN, QUIET
 from bayesfin.predictive import Predictive
 
 _SHADES = {0.5: style.PALE, 0.9: "#bdd2e5", 0.98: "#e1eaf3"}
+_MOST_FRACTIONS = 50
 _HORIZONS_OF_HISTORY, _LEAST_HISTORY = 3, 20
 
 
@@ -29,9 +32,10 @@ def fan(
     predictive : Predictive
         From `forecast`.
     weights : Series or dict, optional
-        Needed for several assets: the fractions of wealth that are bought and held.
+        Needed for several assets: what is bought and held, as fractions of wealth or in money.
     history : Series or DataFrame, optional
-        Past decimal simple returns, of which the last three horizons lead into the fan.
+        Past decimal simple returns, of which the last three horizons lead into the fan. Give
+        excess returns if the forecast is of those.
     ax : Axes, optional
 
     Returns
@@ -44,7 +48,7 @@ def fan(
     >>> idata = bf.fit(bf.models.mean_covariance(returns), method="exact")
     >>> ax = bf.plots.fan(bf.forecast(idata, 12, draws=4000), history=returns)
     """
-    style.require_result(predictive, isinstance(predictive, Predictive), "fan", "a forecast")
+    require_result(predictive, isinstance(predictive, Predictive), "fan", "a forecast")
     assets = predictive.assets
     if predictive.paths is None:
         raise InputError("A fan needs simulated paths; pass the result of bayesfin.forecast.")
@@ -56,11 +60,14 @@ def fan(
     gains = np.pad((np.cumprod(1 + paths, axis=1) - 1) @ held, [(0, 0), (1, 0)])
     past = None if history is None else _past(history, predictive, assets) @ held
 
-    subject = assets[0] if held.tolist() == [1] else "the portfolio"
-    title = "Forecast" if subject in (0, "returns") else f"Forecast of {subject}"
+    title = titled("Forecast", assets[0] if held.tolist() == [1] else "the portfolio")
     since = "" if predictive.as_of is None else f" from {when(predictive.as_of)}"
     ax = style.axes(ax, title + since, percent="y")
-    ax.set(xlabel="periods ahead", ylabel=f"cumulative {'excess ' * predictive.excess}return")
+    in_money = np.abs(held).sum() > _MOST_FRACTIONS
+    what = "gain" if in_money else "return"
+    ax.set(xlabel="periods ahead", ylabel=f"cumulative {'excess ' * predictive.excess}{what}")
+    if in_money:
+        style.in_money(ax.yaxis)
     steps = np.arange(predictive.horizon + 1)
     ax.axhline(0, color=QUIET, linewidth=0.8)
     if past is not None:

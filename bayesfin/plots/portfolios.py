@@ -12,6 +12,8 @@ import bayesfin as bf
 from bayesfin.errors import InputError
 from bayesfin.labels import require_names
 from bayesfin.plots import style
+from bayesfin.plots.inputs import require_result
+from bayesfin.plots.names import entries, labels
 from bayesfin.plots.style import BAND, COLOURS, MAIN, QUIET, SECOND
 
 _NOT_HELD = 5e-5
@@ -43,7 +45,7 @@ def weights(portfolio: Any, *, ax: Axes | None = None) -> Axes:
         table, title = portfolio.table[["weight", "lower", "median", "upper"]], "Weights"
     else:
         fitting = isinstance(portfolio, bf.portfolio.Portfolio)
-        style.require_result(portfolio, fitting, "weights", "a Portfolio or its weight_intervals")
+        require_result(portfolio, fitting, "weights", "a Portfolio or its weight_intervals")
         table, title = portfolio.weights.to_frame(), portfolio.title
     sizes = table.abs().max(axis=1)
     held = sizes[sizes > _NOT_HELD] if len(sizes) > _ALWAYS_SHOWN else sizes
@@ -57,9 +59,9 @@ def weights(portfolio: Any, *, ax: Axes | None = None) -> Axes:
     ax.axvline(0, color=QUIET, linewidth=0.8)
     marks: dict[str, Any] = {"color": SECOND, "markersize": 4, "clip_on": False, "zorder": 3}
     if isinstance(portfolio, WeightIntervals):
-        label = f"best if the parameters were known: median and {portfolio.level:.0%} interval"
-        ax.hlines(rows, table["lower"], table["upper"], color=SECOND)
-        ax.plot(table["median"], rows, "o", label=label, **marks)
+        ax.plot(table["median"], rows, "o", label="best for known parameters: median", **marks)
+        label = f"{style.share(portfolio.level)} interval"
+        ax.hlines(rows, table["lower"], table["upper"], color=SECOND, label=label)
     elif "cov" not in portfolio.predictive.missing:
         shares = portfolio.risk_contributions[table.index]
         ax.plot(shares, rows, "D", label="share of risk", **marks)
@@ -97,23 +99,26 @@ def frontier(
     >>> ax = bf.plots.frontier(bf.portfolio.frontier(predictive), portfolios=equal)
     """
     fitting = isinstance(frontier, bf.portfolio.Frontier)
-    style.require_result(frontier, fitting, "frontier", "the result of portfolio.frontier")
+    require_result(frontier, fitting, "frontier", "the result of portfolio.frontier")
     predictive, risks = frontier[0].predictive, frontier.volatility
     ax = style.axes(ax, frontier.title, percent="xy", height=5)
     ax.set_xlabel("volatility a year")
     ax.set_ylabel(f"expected {'excess ' * predictive.excess}return a year")
     ax.plot(risks, frontier.expected_return, color=MAIN, linewidth=2, label="frontier")
     if predictive.conditional is not None and len(predictive.conditional.mean) > 1:
-        bands, label = bf.portfolio.frontier_bands(frontier, prob), f"{prob:.0%} band on the mean"
+        bands = bf.portfolio.frontier_bands(frontier, prob)
+        label = f"{style.share(prob)} band on the mean"
         lower, upper = bands["return_lower"], bands["return_upper"]
         ax.fill_between(risks, lower, upper, color=MAIN, label=label, **BAND)
     per_year = predictive.horizons_per_year
     means = predictive.mean * per_year
     sds = pd.Series(np.sqrt(np.diag(predictive.cov) * per_year), means.index)
     ax.plot(sds, means, "o", color=QUIET, markersize=4 if len(sds) < 100 else 2, label="assets")
-    for (name, other), colour in zip((portfolios or {}).items(), cycle(COLOURS[1:])):
+    portfolios = portfolios or {}
+    for label, other, colour in zip(entries(portfolios), portfolios.values(), cycle(COLOURS[1:])):
+        require_result(other, isinstance(other, bf.portfolio.Portfolio), "frontier", "Portfolios")
         point = other.volatility, other.expected_return
-        ax.plot(*point, "D", color=colour, label=style.entry(name), zorder=3)
+        ax.plot(*point, "D", color=colour, label=label, zorder=3)
     style.legend(ax)
     style.name_points(ax, sds, means, frontier.weights.abs().max())
     return ax
@@ -145,7 +150,7 @@ def allocation_by_horizon(
     >>> ax = bf.plots.allocation_by_horizon(table)
     """
     fitting = isinstance(table, pd.DataFrame) and table.index.name == "horizon"
-    style.require_result(table, fitting, "allocation_by_horizon", "bayesfin.allocation_by_horizon")
+    require_result(table, fitting, "allocation_by_horizon", "bayesfin.allocation_by_horizon")
     if table.columns.nlevels > 1 and asset is None:
         table = table.T.groupby(level="case", sort=False).sum().T
     elif table.columns.nlevels > 1:
@@ -155,12 +160,12 @@ def allocation_by_horizon(
         raise InputError("asset has no effect, as this allocation is of one asset; leave it out.")
     ax = style.axes(ax, "Buy-and-hold allocation by horizon", percent="y")
     ax.set_xlabel("horizon, in periods")
-    ax.set_ylabel(f"weight on {'risky assets' if asset is None else style.short(asset)}")
+    ax.set_ylabel(f"weight on {'risky assets' if asset is None else labels([asset])[0]}")
     for case, column in table.sort_index().items():
         colour = SECOND if str(case).startswith("predictable") else MAIN
         line = "--" if str(case).endswith("known") else "-"
         ax.plot(column.index, column, line, marker="o", markersize=3, color=colour, label=case)
-    ax.set_ylim(bottom=0)
-    ax.set_xlim(left=0)
+    ax.set_ylim(bottom=0, auto=None)
+    ax.set_xlim(left=0, auto=None)
     style.legend(ax)
     return ax

@@ -10,6 +10,8 @@ from scipy import special
 
 import bayesfin as bf
 from bayesfin.plots import style
+from bayesfin.plots.inputs import fitted, require_result
+from bayesfin.plots.names import entries, labels
 from bayesfin.plots.style import BAND, COLOURS, MAIN, QUIET, SECOND
 from bayesfin.predictive.checks import probability_level
 
@@ -44,12 +46,7 @@ def security_market_line(
     >>> model = bf.models.capm(bf.datasets.industries(), factors["Mkt-RF"], risk_free=factors["RF"])
     >>> ax = bf.plots.security_market_line(bf.fit(model, method="exact", draws=100))
     """
-    from bayesfin.inference.trace import as_fitted  # here, so that other plots need no PyMC
-
-    table, fit = (
-        bf.evaluation.performance(idata, prob, **options).table,
-        as_fitted(idata, **options),
-    )
+    table, fit = bf.evaluation.performance(idata, prob, **options).table, fitted(idata, options)
     alpha, required = table.loc["alpha"], table.loc["required_return", "mean"]
     ax = style.axes(
         ax, "Security market line", percent="y" if "beta" in table.index else "xy", height=5
@@ -59,7 +56,7 @@ def security_market_line(
         x, annual = table.loc["beta", "mean"], fit.convention.per_year("") / fit.convention.scale
         slope = annual * np.mean(fit.draws.get("premium", fit.draws["factor_mean"]))
         intercept = annual * np.mean(fit.draws.get("zero_beta", 0))
-        ax.set_xlabel(f"beta on {style.short(fit.labels['factor'][0])}")
+        ax.set_xlabel(f"beta on {labels(fit.labels['factor'])[0]}")
     else:
         x, slope, intercept = required, 1.0, 0.0
         ax.set_xlabel("excess return a year that the factors account for")
@@ -68,7 +65,7 @@ def security_market_line(
     ax.plot(ends, intercept + slope * ends, color=SECOND, label="exact pricing")
     if len(x) <= _MOST_INTERVALS:
         lower, upper = required + alpha["lower"], required + alpha["upper"]
-        label = f"{prob:.0%} interval of alpha"
+        label = f"{style.share(prob)} interval of alpha"
         ax.vlines(x, lower, upper, color=MAIN, alpha=BAND["alpha"], linewidth=2.5, label=label)
     y = required + alpha["mean"]
     ax.plot(x, y, "o", color=MAIN, markersize=4, label="posterior mean")
@@ -97,7 +94,7 @@ def weights_by_belief(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> ax = bf.plots.weights_by_belief(table)
     """
     fitting = isinstance(table, pd.DataFrame) and table.columns.name == "mispricing_sd"
-    style.require_result(table, fitting, "weights_by_belief", "evaluation.weights_by_belief")
+    require_result(table, fitting, "weights_by_belief", "evaluation.weights_by_belief")
     table = table.sort_index(axis=1)
     names = table.abs().max(axis=1).nlargest(len(COLOURS)).index
     names = table.loc[names].iloc[:, -1].sort_values(ascending=False).index
@@ -107,8 +104,8 @@ def weights_by_belief(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     x = np.arange(table.shape[1])
     ax.set_xticks(x, [ends.get(sd, f"{100 * sd:.3g}%") for sd in table.columns])
     ax.axhline(0, color=QUIET, linewidth=0.8)
-    for name, colour in zip(names, COLOURS, strict=False):
-        ax.plot(x, table.loc[name], marker="o", markersize=3, color=colour, label=style.entry(name))
+    for name, label, colour in zip(names, entries(names), COLOURS, strict=False):
+        ax.plot(x, table.loc[name], marker="o", markersize=3, color=colour, label=label)
     if len(others := table.drop(names)):
         lines = ax.plot(x, others.to_numpy().T, color="#c5c8ce", linewidth=0.8, zorder=1)
         lines[0].set_label(f"{len(others):,} more")
@@ -165,7 +162,7 @@ def views(idata: xr.DataTree, *, prob: float = 0.9, ax: Axes | None = None, **op
     ax = style.axes(ax, title, percent="x", height=style.height_for(round(1.5 * len(picks))))
     rows = style.rows(ax, [*(f"view {label}" for label in stated.labels), *fit.assets[shown]])
     kind = "active" if fit.options["active"] else "excess"
-    ax.set_xlabel(f"expected {kind} return a year, with {prob:.0%} intervals")
+    ax.set_xlabel(f"expected {kind} return a year, with {style.share(prob)} intervals")
     for shift, (label, (colour, (lower, centre, upper))) in enumerate(laws.items(), -1):
         y = rows[: len(centre)] + shift * np.where(rows < count, 0.25, 0.14)[: len(centre)]
         ax.hlines(y, lower, upper, color=colour)

@@ -2,10 +2,10 @@
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import StrMethodFormatter
 
 from bayesfin.labels import require_choice
 from bayesfin.plots import style
+from bayesfin.plots.inputs import require_result
 from bayesfin.plots.style import MAIN, QUIET, SECOND
 from bayesfin.predictive import RiskContributions
 
@@ -34,9 +34,7 @@ def risk_contributions(
     """
     require_choice(by, ("asset", "factor"), "by")
     fitting = isinstance(contributions, RiskContributions)
-    style.require_result(
-        contributions, fitting, "risk_contributions", "a book's risk_contributions"
-    )
+    require_result(contributions, fitting, "risk_contributions", "a book's risk_contributions")
     parts = contributions.by_asset if by == "asset" else contributions.by_factor
     table = pd.DataFrame(contributions.assets if by == "asset" else contributions.factors)
     names, cut = style.largest(parts.abs(), style.MOST_ROWS)
@@ -47,12 +45,12 @@ def risk_contributions(
         title += f" ({table['share'].sum():.0%} of it)"
     ax = style.axes(ax, title, percent="x", height=style.height_for(len(table)))
     if contributions.in_money:
-        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.12g}"))
+        style.in_money(ax.xaxis)
     rows = style.rows(ax, table.index)
     ax.barh(rows, table["contribution"], color=MAIN, height=0.6, label="contribution")
     ax.axvline(0, color=QUIET, linewidth=0.8)
     if "lower" in table:
-        label = f"{contributions.interval * 100:g}% interval"
+        label = f"{style.share(contributions.interval)} interval"
         ax.hlines(rows, table["lower"], table["upper"], color=SECOND, label=label)
         style.legend(ax)
     return ax

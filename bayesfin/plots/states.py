@@ -11,6 +11,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 import bayesfin as bf
 from bayesfin.labels import require_names
 from bayesfin.plots import style
+from bayesfin.plots.inputs import fitted
+from bayesfin.plots.names import entries, titled
 from bayesfin.plots.style import BAND, COLOURS
 
 _STRIP = 0.26  # of the height, for the probabilities
@@ -45,7 +47,7 @@ def volatility(
     --------
     >>> ax = bf.plots.volatility(bf.fit(bf.models.garch(bf.datasets.sp500()), random_seed=1))
     """
-    fit = _fitted(idata, options)
+    fit = fitted(idata, options)
     annualised = options.setdefault("annualised", fit.convention.periods_per_year is not None)
     table = bf.volatility(idata, prob=prob, **options)
     table = table if table.columns.nlevels > 1 else pd.concat({fit.assets[0]: table}, axis=1)
@@ -56,16 +58,17 @@ def volatility(
         means = means[wanted]
     names, cut = style.largest(means.mean(), len(COLOURS))
     several = len(names) > 1
-    subject = f"Volatility with {prob:.0%} bands" if several else _titled("Volatility", names[0])
+    band = f"{style.share(prob)} band"
+    subject = f"Volatility with {band}s" if several else titled("Volatility", names[0])
     ax = style.axes(ax, subject + cut, percent="y")
     ax.set_ylabel(f"standard deviation, {'a year' if annualised else 'per period'}")
     x = style.timeline(ax, table.index)
-    for name, colour in zip(names, COLOURS, strict=False):
-        labels = (style.entry(name), None) if several else ("posterior mean", f"{prob:.0%} band")
+    for name, entry, colour in zip(names, entries(names), COLOURS, strict=False):
+        labels = (entry, None) if several else ("posterior mean", band)
         ax.plot(x, means[name], color=colour, linewidth=0.8, label=labels[0])
         lower, upper = table[name, "lower"], table[name, "upper"]
         ax.fill_between(x, lower, upper, color=colour, label=labels[1], **BAND)
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(bottom=0, auto=None)
     style.legend(ax, beside=several)
     return ax
 
@@ -101,10 +104,10 @@ def regimes(
 
     chances = bf.regimes(idata, kind, **options).probabilities
     fit = with_new_data(
-        _fitted(idata, options), *(options.get(key) for key in ("new_data", "exog", "risk_free"))
+        fitted(idata, options), *(options.get(key) for key in ("new_data", "exog", "risk_free"))
     )
     returns = fit.returns.iloc[:, 0] / fit.convention.scale
-    ax = style.axes(ax, _titled("Regimes", fit.assets[0]) + f", {kind}", percent="y", height=4.6)
+    ax = style.axes(ax, titled("Regimes", fit.assets[0]) + f", {kind}", percent="y", height=4.6)
     x = style.timeline(ax, chances.index)
     ax.plot(x, returns, color=style.DARK, linewidth=0.5)
     margin = 0.05 * (returns.max() - returns.min())
@@ -130,13 +133,3 @@ def regimes(
         ax.fill_between(x[:0], np.empty(0), color=colour, label=f"regime {regime}{note}")
     style.legend(ax)
     return ax
-
-
-def _fitted(idata: xr.DataTree, options: dict[str, Any]) -> Any:
-    from bayesfin.inference.trace import as_fitted  # here, so that other plots need no PyMC
-
-    return as_fitted(idata, options.get("model"), options.get("name"))
-
-
-def _titled(what: str, asset: object) -> str:
-    return what if asset in (0, "returns") else f"{what} of {asset}"

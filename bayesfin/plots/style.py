@@ -1,16 +1,17 @@
 """The look that all plots share."""
 
 from collections.abc import Iterable
+from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from bayesfin.display import printable
-from bayesfin.errors import InputError
+from bayesfin.plots.names import labels, text
 
 MAIN, SECOND, QUIET = "#1f5f99", "#d1701c", "#8a8f98"
 PALE, DARK = "#86abce", "#3b3b3b"
@@ -18,8 +19,9 @@ BAND: dict[str, Any] = {"alpha": 0.25, "linewidth": 0}
 # Told apart under the common kinds of colour blindness too.
 COLOURS = (MAIN, SECOND, "#1b9e77", "#a8327d", "#56b4e9", "#b39b00", "#5e3c99", DARK)
 MOST_ROWS = 40
-_LONGEST_NAME = 32
 _MOST_NAMED_POINTS = 15
+_MOST_NAMED_DAYS = 6
+_LETTER = 4.9  # a small letter's width, in points
 
 
 def axes(ax: Axes | None, title: str, *, percent: str = "", height: float = 4.0) -> Axes:
@@ -38,17 +40,15 @@ def axes(ax: Axes | None, title: str, *, percent: str = "", height: float = 4.0)
     return ax
 
 
-def text(label: object) -> str:
-    """Keep a name as text: Matplotlib reads dollar signs as a formula."""
-    return printable(label).replace("$", r"\$")
+def in_money(axis: Axis) -> None:
+    """Label an axis with amounts, which are long and so must be few."""
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(StrMethodFormatter("{x:z,.12g}"))
 
 
-def short(label: object) -> str:
-    """Give a name as text that leaves room for the picture; a long one loses its middle."""
-    name = str(label)
-    return text(
-        name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 11]}…{name[-10:]}"
-    )
+def share(prob: float) -> str:
+    """Spell a probability without rounding 99.5% to 100%."""
+    return f"{100 * prob:g}%"
 
 
 def height_for(count: int) -> float:
@@ -58,11 +58,11 @@ def height_for(count: int) -> float:
 
 def rows(ax: Axes, names: Iterable[object]) -> np.ndarray:
     """Name one row for each, from the top down, and give their positions."""
-    labels = [short(name) for name in names]
-    ax.set_yticks(range(len(labels)), labels)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
+    spelled = labels(names)
+    ax.set_yticks(range(len(spelled)), spelled)
+    ax.set_ylim(len(spelled) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
-    return np.arange(len(labels))
+    return np.arange(len(spelled))
 
 
 def largest(sizes: pd.Series, most: int) -> tuple[pd.Index, str]:
@@ -75,44 +75,50 @@ def largest(sizes: pd.Series, most: int) -> tuple[pd.Index, str]:
 
 def legend(ax: Axes, *, beside: bool = False) -> None:
     """Put the legend where it hides nothing: under the axes, or beside them if it lists names."""
-    # Matplotlib would leave out a name that starts with an underscore.
-    handles, labels = ax.get_legend_handles_labels()
-    labels = [label.removeprefix(" ") for label in labels]
+    handles, texts = ax.get_legend_handles_labels()
+    texts = [each.removeprefix(" ") for each in texts]  # see `names.entries`
     if beside:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
         place["borderaxespad"] = 0
     else:
-        columns = len(labels) if sum(len(label) + 6 for label in labels) < 110 else 3
+        names = max((len(label.get_text()) for label in ax.get_yticklabels()), default=0)
+        # The layout will take in the figure's margins, and make room for the rows' names.
+        room = 1.2 * _size(ax)[0] / _LETTER - 1.2 * names
+        widths = [len(each) + 8 for each in texts]
+        lines = 1 if sum(widths) < room else ceil(len(texts) / max(1, room // max(widths)))
+        columns = ceil(len(texts) / lines)
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": columns}
         place["borderaxespad"] = 4 if ax.get_xlabel() else 2.5
-    ax.legend(handles, labels, frameon=False, fontsize="small", **place)
-
-
-def entry(name: object) -> str:
-    """Give a user's name as a label for `legend`."""
-    return f" {short(name)}"
+    ax.legend(handles, texts, frameon=False, fontsize="small", **place)
 
 
 def timeline(ax: Axes, index: pd.Index) -> np.ndarray:
     """Prepare the x axis for these dates, and give their positions; row numbers if undated."""
     ax.margins(x=0)
-    if isinstance(index, pd.DatetimeIndex):
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=4, maxticks=10))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        return index.to_numpy()
-    ax.set_xlabel("period")
-    return index.to_numpy() if index.dtype.kind == "i" else np.arange(len(index))
+    if not isinstance(index, pd.DatetimeIndex):
+        ax.set_xlabel("period")
+        return index.to_numpy() if index.dtype.kind == "i" else np.arange(len(index))
+    index = index.tz_localize(None)
+    days = np.flatnonzero(~index.normalize().duplicated())
+    if 1 < len(days) <= len(index) / 2:
+        # Bars are set side by side, or nights and weekends would take most of the width.
+        named = days[:: ceil(len(days) / _MOST_NAMED_DAYS)]
+        ax.set_xticks(named, index[named].strftime("%Y-%m-%d"))
+        return np.arange(len(index))
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=4, maxticks=10))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    return index.to_numpy()
 
 
 def name_points(ax: Axes, x: pd.Series, y: pd.Series, importance: pd.Series) -> None:
     """Name the most important points, each on a side where it covers no other. Call this last."""
     ax.autoscale_view()
-    size = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
+    size = _size(ax)
     points = ax.transLimits.transform(np.column_stack([x, y])) * size
     taken = np.hstack([points - 2, points + 2])
-    for i in np.argsort(-importance.to_numpy(), kind="stable")[:_MOST_NAMED_POINTS]:
-        label = short(x.index[i])
-        box = np.array([4.9 * len(label), 9])
+    chosen = np.argsort(-importance.to_numpy(), kind="stable")[:_MOST_NAMED_POINTS]
+    for i, label in zip(chosen, labels(x.index[chosen]), strict=True):
+        box = np.array([_LETTER * len(label), 9])
         for corner in ((4, 2), (4, -11), (-4 - box[0], 2), (-4 - box[0], -11)):
             low = points[i] + corner
             covers = ((low < taken[:, 2:]) & (low + box > taken[:, :2])).all(axis=1).any()
@@ -127,7 +133,6 @@ def name_points(ax: Axes, x: pd.Series, y: pd.Series, importance: pd.Series) -> 
                 break
 
 
-def require_result(value: object, fitting: bool, plot: str, source: str) -> None:
-    """Refuse anything but the result that a plot draws."""
-    if not fitting:
-        raise InputError(f"plots.{plot} draws {source}, and got a {type(value).__name__}.")
+def _size(ax: Axes) -> np.ndarray:
+    """Give the width and the height, in points."""
+    return np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi

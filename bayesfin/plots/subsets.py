@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 import bayesfin as bf
 from bayesfin.plots import style
+from bayesfin.plots.inputs import fitted
 from bayesfin.plots.style import MAIN, QUIET, SECOND
 
 
@@ -31,9 +32,7 @@ def inclusion(idata: xr.DataTree, *, ax: Axes | None = None, **options: Any) -> 
     >>> model = bf.models.bma(bf.datasets.industries()["Enrgy"], bf.datasets.factors())
     >>> ax = bf.plots.inclusion(bf.fit(model, draws=100))
     """
-    from bayesfin.inference.trace import as_fitted  # here, so that other plots need no PyMC
-
-    chances, fit = bf.inclusion(idata, **options), as_fitted(idata, **options)
+    chances, fit = bf.inclusion(idata, **options), fitted(idata, options)
     names, cut = style.largest(chances, style.MOST_ROWS)
     shown = chances[names].sort_values(ascending=False, kind="stable")
     title = "Probability of inclusion" + cut
@@ -84,6 +83,6 @@ def top_subsets(
     ax.plot(x[held], y[held], "s", color=MAIN, markersize=9)
     ax.plot(x[~held], y[~held], ".", color=QUIET, markersize=3)
     labels = [f"{p:.1%}" if p >= 0.0005 else "<0.1%" for p in best["probability"]]
-    ax.set_xticks(columns, labels, rotation=90 * (len(best) > 12))
+    ax.set_xticks(columns, labels, rotation=90 * (len(best) > 12), fontsize="small")
     ax.set(xlim=(-0.5, len(best) - 0.5), xlabel="posterior probability of the subset")
     return ax

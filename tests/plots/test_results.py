@@ -44,6 +44,9 @@ def test_volatility_is_annual_and_decimal(ax):
     idata = bf.at_parameters(model, {"omega": 1.0, "alpha": 0, "beta": 0})
     assert bf.plots.volatility(idata, ax=ax) is ax
     np.testing.assert_allclose(line(ax, "posterior mean").get_ydata(), 0.01 * 252**0.5)
+    bf.plots.volatility(bf.at_parameters(model, {"omega": 9.0, "alpha": 0, "beta": 0}), ax=ax)
+    assert ax.get_ylim()[0] == 0
+    assert ax.get_ylim()[1] > 0.03 * 252**0.5  # a second fit on the same axes is in view
     with pytest.raises(bf.InputError, match="Gold"):
         bf.plots.volatility(idata, assets="Gold", ax=ax)
 
@@ -100,6 +103,42 @@ def test_many_awkward_names_stay_text(ax):
     other = bf.plots.weights_by_belief(table, ax=ax.figure.add_subplot())
     assert len(other.get_legend().texts) == 9
     ax.figure.draw_without_rendering()
+
+
+def test_long_names_that_differ_in_the_middle_are_told_apart(ax):
+    funds = [f"iShares Core MSCI Emerging {x} IMI UCITS ETF USD (Acc)" for x in ("Asia", "Markets")]
+    predictive = bf.Predictive.from_moments(
+        pd.Series([0.08, 0.05], funds), pd.DataFrame(np.eye(2) / 25, funds, funds)
+    )
+    bf.plots.weights(bf.portfolio.max_sharpe(predictive, risk_free=0), ax=ax)
+    assert ["Asia" in name for name in names(ax)] == [True, False]
+    assert "Markets" in names(ax)[1]
+
+
+def test_a_fan_of_money_is_not_in_percent(ax):
+    bf.plots.fan(forecast(3), weights={"Manuf": 2e6, "NoDur": -1e6}, ax=ax)
+    assert ax.yaxis.get_major_formatter()(250_000) == "250,000"
+
+
+def test_intraday_bars_leave_no_room_for_nights(ax):
+    days = [pd.date_range(f"2018-03-{day} 10:00", periods=6, freq="h") for day in (9, 12)]
+    index = days[0].append(days[1]).tz_localize("Pacific/Auckland")
+    bf.plots.log_scores(pd.DataFrame({"a": 1.0, "b": 0.0}, index), ax=ax)
+    assert list(ax.lines[0].get_xdata()) == list(range(12))
+    ticks = {label.get_text(): label.get_position()[0] for label in ax.get_xticklabels()}
+    assert ticks == {"2018-03-09": 0, "2018-03-12": 6}
+
+
+def test_a_legend_fits_narrow_axes():
+    figure = Figure((8, 4), layout="constrained")
+    frontier = bf.portfolio.frontier(forecast(), points=3)
+    for ax in figure.subplots(1, 2):
+        bf.plots.frontier(frontier, prob=0.995, portfolios={"safest": frontier[0]}, ax=ax)
+    figure.draw_without_rendering()
+    left, right = (ax.get_legend() for ax in figure.axes)
+    assert left.get_window_extent().x0 > 0
+    assert left.get_window_extent().x1 < right.get_window_extent().x0
+    assert left.texts[1].get_text() == "99.5% band on the mean"
 
 
 def test_a_height_over_the_market_line_is_alpha(ax):
