@@ -38,7 +38,7 @@ def signature(name, thing):
         if each.name != "self" and not each.name.startswith("_")
     ]
     call = f"{name}{inspect.Signature(parameters)}"
-    return f"```py\n{textwrap.fill(call, 100, subsequent_indent='    ')}\n```"
+    return f"```text\n{textwrap.fill(call, 100, subsequent_indent='    ')}\n```"
 
 
 def prose(text):
