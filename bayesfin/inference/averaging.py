@@ -9,12 +9,14 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from bayesfin.data.tables import as_table, has_dates
 from bayesfin.display import Displayed, Summary
 from bayesfin.errors import InputError
 from bayesfin.inference.compounding import MOST_KEPT_NUMBERS
 from bayesfin.inference.evidence import log_evidence
 from bayesfin.inference.fitting import fit
 from bayesfin.inference.forecasting import forecast
+from bayesfin.inference.news import only_to_filters
 from bayesfin.inference.updating import REGRESSOR_TABLES, trusted
 from bayesfin.labels import by_name, listing, require_names, seeded
 from bayesfin.models.fitted import Fitted
@@ -43,7 +45,8 @@ class Average(Displayed):
         Parameters
         ----------
         horizon, random_seed, **options
-            As in `bayesfin.forecast`. Each model is passed the columns of `exog` that it uses.
+            As in `bayesfin.forecast`. Each model is passed the columns of `exog` that it uses, and
+            `new_data` if it filters.
 
         Examples
         --------
@@ -53,10 +56,15 @@ class Average(Displayed):
         """
         rng, weights = seeded(random_seed), self.weights[self.weights > 0]
         exogs = _shared_out(options.pop("exog", None), self.fits)
+        own = only_to_filters(self.fits, {key: options | {"exog": exogs[key]} for key in self.fits})
         parts = {
-            key: forecast(self.fits[key], horizon, exog=exogs[key], random_seed=rng, **options)
+            key: forecast(self.fits[key], horizon, random_seed=rng, **own[key])
             for key in weights.index
         }
+        if (news := options.get("new_data")) is not None:
+            seen = as_table(news, "new_data")
+            as_of = seen.index[-1] if has_dates(seen) else None
+            parts = {key: part.replace(as_of=as_of) for key, part in parts.items()}
         return _mixture(parts, weights.to_numpy(), rng)
 
     def _summary(self) -> Summary:

@@ -102,3 +102,17 @@ def test_a_mixture_lacks_what_one_of_its_models_lacks():
     assert 0.02 < mixed.value_at_risk(0.99) < 0.06
     with pytest.raises(bf.InputError, match="variance"):
         _ = mixed.cov
+
+
+@pytest.mark.parametrize("share", [0, 0.4])
+def test_new_data_reaches_the_models_that_filter(share):
+    early, later = RETURNS["Durbl"][:-3], RETURNS["Durbl"][-3:]
+    fits = {"AR": exact(bf.models.predictive_var(early)), "still": believing(0.0, early)}
+    pooled = bf.average(fits, {"AR": share, "still": 1 - share})
+    found = bf.forecast(pooled, draws=100, new_data=later)
+    moved = bf.forecast(fits["AR"], draws=100, new_data=later).mean
+    still = bf.forecast(fits["still"], draws=100).mean
+    np.testing.assert_allclose(found.mean, share * moved + (1 - share) * still)
+    assert found.as_of == later.index[-1]
+    with pytest.raises(bf.InputError, match="new_data has no effect"):
+        bf.forecast(bf.average({"still": fits["still"]}), new_data=later)
