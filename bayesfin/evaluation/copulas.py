@@ -17,6 +17,7 @@ from bayesfin.evaluation import dependence
 from bayesfin.evaluation.observations import naming
 from bayesfin.evaluation.transforms import pit
 from bayesfin.inference.forecasting import forecast
+from bayesfin.inference.news import Options, only_to_filters
 from bayesfin.inference.trace import as_fitted
 from bayesfin.labels import listing, require_choice, require_count, require_names, seeded, when
 from bayesfin.models.fitted import Fitted
@@ -28,6 +29,9 @@ _PARAMETER_DRAWS, _LEAST_PARAMETER_DRAWS, _MOST_NUMBERS = 1000, 100, 20_000_000
 _DRAWS = 20_000
 _COPIES_OF_DRAWS = 8
 _SHARE_WORTH_A_NOTE = 0.9
+# A transform found from n draws has a normal score with noise of variance about 3.5 / n.
+_NOISE_BY_DRAWS, _MOST_NOISE_SHARE = 3.5, 0.02
+_FIRST_TRANSFORM_DRAWS, _MOST_TRANSFORM_DRAWS = 1000, 30_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,9 +127,7 @@ class Copula(Displayed):
     def _by_pair(self, draws: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(draws.mean(axis=0), self.transforms.columns, self.transforms.columns)
 
-    def _shared_out(
-        self, new_data: Any, exog: Any, options: dict[str, Any]
-    ) -> dict[Hashable, dict[str, Any]]:
+    def _shared_out(self, new_data: Any, exog: Any, options: dict[str, Any]) -> Options:
         """Give each margin's arguments for `forecast`."""
         assets, exog = self.transforms.columns, {} if exog is None else exog
         if not isinstance(exog, Mapping):
@@ -136,14 +138,9 @@ class Copula(Displayed):
             if not isinstance(new_data, pd.DataFrame):
                 raise InputError(f"new_data must be a DataFrame with each of {listing(assets)}.")
             require_names(new_data.columns, assets, "new_data")
-            parts = {name: as_fitted(idata) for name, idata in self.fits.items()}
-            filtering = [name for name in assets if parts[name].family.filters]
-            for name in assets:
-                if name in filtering or not filtering:  # if none does, the first says so
-                    own[name]["new_data"] = new_data[name].rename(parts[name].assets[0])
-                else:
-                    own[name]["risk_free"] = None
-        return own
+            for name, idata in self.fits.items():
+                own[name]["new_data"] = new_data[name].rename(as_fitted(idata).assets[0])
+        return only_to_filters(self.fits, own)
 
     def _summary(self) -> Summary:
         facts: dict[str, object] = {
@@ -190,21 +187,17 @@ def copula(
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError("copula takes a dict from each of at least 2 assets' names to its fit.")
     require_count(len(fits), "The number of margins", most=_MOST_MARGINS)
-    rng, parts, columns = seeded(random_seed), {}, {}
+    rng, parts = seeded(random_seed), {}
     for name, idata in fits.items():
         with naming(name):
             parts[name] = as_fitted(idata)
             if len(parts[name].assets) != 1:
                 raise InputError("a margin must be a fit of one asset's returns.")
     _require_alike(parts)
-    for name, idata in fits.items():
-        with naming(name):
-            columns[name] = pit(idata, random_seed=rng).values.to_frame(name)
-    transforms = _on_shared_dates(columns)
+    transforms = _transforms(fits, rng)
     size, names = len(fits), transforms.columns.to_numpy()
     draws = int(np.clip(_MOST_NUMBERS // size**2, _LEAST_PARAMETER_DRAWS, _PARAMETER_DRAWS))
-    ranks = transforms.to_numpy().argsort(axis=0).argsort(axis=0)
-    corr, nu = dependence.posterior(ranks, family == "t", draws, rng)
+    corr, nu = dependence.posterior(_ranks(transforms), family == "t", draws, rng)
     variables = {"corr": (("draw", "asset", "asset_b"), corr), "nu": ("draw", nu)}
     posterior = xr.Dataset(variables, {"asset": names, "asset_b": names})
     return Copula(dict(fits), family, transforms, posterior.drop_vars(["nu"] * (family != "t")))
@@ -235,6 +228,27 @@ def _require_alike(parts: Mapping[Hashable, Fitted]) -> None:
             )
 
 
+def _transforms(fits: Mapping[Hashable, xr.DataTree], rng: np.random.Generator) -> pd.DataFrame:
+    """Find the transforms finely enough that their noise does not pass for a hedge's risk."""
+
+    def column(name: Hashable, draws: int) -> pd.DataFrame:
+        with naming(name):
+            return pit(fits[name], draws=draws, random_seed=rng).values.to_frame(name)
+
+    table = _on_shared_dates({name: column(name, _FIRST_TRANSFORM_DRAWS) for name in fits})
+    # What the others leave of a margin holds its own noise, and about as much of theirs.
+    left = dependence.unexplained(_ranks(table)) - 2 * _NOISE_BY_DRAWS / _FIRST_TRANSFORM_DRAWS
+    needed = _NOISE_BY_DRAWS / _MOST_NOISE_SHARE / np.maximum(left, 1e-9)
+    for name, draws in zip(fits, needed.clip(max=_MOST_TRANSFORM_DRAWS).astype(int), strict=True):
+        if draws > _FIRST_TRANSFORM_DRAWS:
+            table[name] = on_dates_of(table, column(name, draws), ("the others", str(name)))[name]
+    return table
+
+
+def _ranks(table: pd.DataFrame) -> np.ndarray:
+    return table.to_numpy().argsort(axis=0).argsort(axis=0)
+
+
 def _on_shared_dates(columns: Mapping[Hashable, pd.DataFrame]) -> pd.DataFrame:
     (first, main), *others = columns.items()
     aligned = (on_dates_of(main, table, (str(first), str(name))) for name, table in others)
@@ -263,16 +277,15 @@ def _joined(margins: list[Predictive], draws: pd.DataFrame) -> Predictive:
     if "cov" not in missing:
         sd = np.sqrt([margin.cov.iloc[0, 0] for margin in margins])
         cov = pd.DataFrame(np.corrcoef(draws, rowvar=False) * np.outer(sd, sd), assets, assets)
-    paths = xr.DataArray(
-        draws.to_numpy()[:, None],
-        {"step": [1], "asset": assets.to_numpy()},
-        ("draw", "step", "asset"),
-    )
+    paths = None
+    if first.horizon == 1:
+        labels = {"step": [1], "asset": assets.to_numpy()}
+        paths = xr.DataArray(draws.to_numpy()[:, None], labels, ("draw", "step", "asset"))
     return Predictive(
         mean=mean,
         cov=cov,
         draws=draws,
-        paths=paths if first.horizon == 1 else None,
+        paths=paths,
         horizon=first.horizon,
         periods_per_year=first.periods_per_year,
         as_of=max((margin.as_of for margin in margins if margin.as_of is not None), default=None),

@@ -19,25 +19,31 @@ def posterior(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw correlations and degrees of freedom, from each column's ranks, which count from 0.
 
-    nu follows its prior times the profile likelihood. Given nu, the correlations are those of an
-    inverse Wishart matrix around their estimate, with that estimate's large-sample precision.
+    nu follows its prior times the profile likelihood, tempered for the noise in the ranks. Given
+    nu, the correlations are those of an inverse Wishart matrix around their estimate, with that
+    estimate's large-sample precision.
     """
-    dates, size = ranks.shape
-    places = np.arange(1, dates + 1) / (dates + 1)
-    normal = _correlations(special.ndtri(places)[ranks], np.ones(dates))
-    if np.linalg.eigvalsh(normal)[0] < _LEAST_EIGENVALUE:
-        raise InputError("Some margins move exactly together; leave one of them out.")
+    (dates, size), normal = ranks.shape, _normal_correlations(ranks)
     if not fat_tailed:
         corr = [_around(normal, dates, rng) for _ in range(draws)]
         return np.array(corr), np.full(draws, np.inf)
-    fitted = [_fit_t(places, ranks, nu, normal) for nu in np.exp(_KNOTS)]
+    fitted = [_fit_t(ranks, nu, normal) for nu in np.exp(_KNOTS)]
     estimates, likelihoods = map(np.array, zip(*fitted, strict=True))
     log_prior = _FINE - np.exp(_FINE) / _PRIOR_MEAN_EXCESS
-    weights = special.softmax(interpolate.CubicSpline(_KNOTS, likelihoods)(_FINE) + log_prior)
+    profile = interpolate.CubicSpline(_KNOTS, likelihoods)(_FINE)
+    above = np.searchsorted(_KNOTS, special.softmax(profile + log_prior) @ _FINE).clip(min=1)
+    near = slice(above - 1, above + 1)
+    power = _information_kept(ranks, np.exp(_KNOTS[near]), estimates[near])
+    weights = special.softmax(power * profile + log_prior)
     nus = np.exp(rng.choice(_FINE, draws, p=weights))
     between = interpolate.make_interp_spline(_KNOTS, estimates, k=1)
     corr = [_around(between(np.log(nu)), dates * (1 - 2 / (nu + size + 2)), rng) for nu in nus]
     return np.array(corr), nus
+
+
+def unexplained(ranks: np.ndarray) -> np.ndarray:
+    """Give the share of the variance of each column's normal scores that the others leave."""
+    return 1 / np.diag(np.linalg.inv(_normal_correlations(ranks)))
 
 
 def sample(corr: np.ndarray, nu: np.ndarray, repeats: int, rng: np.random.Generator) -> np.ndarray:
@@ -67,19 +73,49 @@ def _correlations(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return unit_diagonal((x.T * weights) @ x)
 
 
-def _fit_t(
-    places: np.ndarray, ranks: np.ndarray, nu: float, corr: np.ndarray
-) -> tuple[np.ndarray, float]:
+def _places(ranks: np.ndarray) -> np.ndarray:
+    return np.arange(1, len(ranks) + 1) / (len(ranks) + 1)
+
+
+def _normal_correlations(ranks: np.ndarray) -> np.ndarray:
+    corr = _correlations(special.ndtri(_places(ranks))[ranks], np.ones(len(ranks)))
+    if np.linalg.eigvalsh(corr)[0] < _LEAST_EIGENVALUE:
+        raise InputError("Some margins move exactly together; leave one of them out.")
+    return corr
+
+
+def _fit_t(ranks: np.ndarray, nu: float, corr: np.ndarray) -> tuple[np.ndarray, float]:
     """Estimate the correlations by reweighting, and give the copula's log-likelihood there."""
-    quantiles, size = special.stdtrit(nu, places), len(corr)
-    x = quantiles[ranks]
+    x = special.stdtrit(nu, _places(ranks))[ranks]
     for _ in range(_MOST_ITERATIONS):
         squares = np.einsum("ti,ti->t", x @ np.linalg.inv(corr), x)
         corr, before = _correlations(x, 1 / (nu + squares)), corr
         if np.abs(corr - before).max() < _TOLERANCE:
             break
-    joint = stats.multivariate_t(shape=corr, df=nu).logpdf(x).sum()
-    return corr, joint - size * stats.t.logpdf(quantiles, nu).sum()
+    return corr, _log_density(x, nu, corr).sum()
+
+
+def _log_density(x: np.ndarray, nu: float, corr: np.ndarray) -> np.ndarray:
+    return stats.multivariate_t(shape=corr, df=nu).logpdf(x) - stats.t.logpdf(x, nu).sum(axis=1)
+
+
+def _information_kept(ranks: np.ndarray, nus: np.ndarray, corrs: np.ndarray) -> float:
+    """Give the share of the variance of nu's score that is not noise in the ranks.
+
+    A date moves the rank of each one above it, and so their scores too (Genest, Ghoudi and Rivest
+    1995). The score is taken as the difference between two nearby values of nu.
+    """
+    densities, slopes = [], []
+    for nu, corr in zip(nus, corrs, strict=True):
+        x = special.stdtrit(nu, _places(ranks))[ranks]
+        pulls = np.linalg.solve(corr, x.T).T
+        joint = (nu + len(corr)) * pulls / (nu + np.sum(x * pulls, axis=1, keepdims=True))
+        densities.append(_log_density(x, nu, corr))
+        slopes.append(((nu + 1) * x / (nu + x**2) - joint) / stats.t.pdf(x, nu))
+    by_rank = np.take_along_axis(slopes[1] - slopes[0], ranks.argsort(axis=0), axis=0)
+    of_higher = by_rank[::-1].cumsum(axis=0)[::-1] / len(ranks)
+    own = np.var(densities[1] - densities[0])
+    return own / (own + np.take_along_axis(of_higher, ranks, axis=0).sum(axis=1).var())
 
 
 def _around(corr: np.ndarray, dates: float, rng: np.random.Generator) -> np.ndarray:

@@ -1,5 +1,3 @@
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +36,7 @@ def test_the_t_likelihood_equals_that_of_statsmodels():
     from statsmodels.distributions.copula.api import StudentTCopula
 
     places, order = np.arange(1, 301) / 301, ranks(4, 300, np.random.default_rng(0))
-    corr, found = dependence._fit_t(places, order, 4.0, np.eye(3))
+    corr, found = dependence._fit_t(order, 4.0, np.eye(3))
     assert found == pytest.approx(StudentTCopula(corr, 4, k_dim=3).logpdf(places[order]).sum())
 
 
@@ -52,7 +50,6 @@ def test_recovers_the_dependence(nu):
         assert abs(nus.mean() - nu) < STANDARD_ERRORS * nus.std() < 2
 
 
-@cache
 def coverage(nu):
     """How often 90% intervals hold two of the correlations, and nu."""
     rng, covered, truth = np.random.default_rng(1), [], np.array([0.7, -0.3, nu])
@@ -64,13 +61,8 @@ def coverage(nu):
     return np.mean(covered, axis=0)
 
 
-TOO_NARROW = pytest.mark.xfail(reason="the likelihood of nu leaves out the noise in the ranks")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("nu", "which"), [(5, [0, 1]), (np.inf, [0, 1]), pytest.param(5, [2], marks=TOO_NARROW)]
-)
+@pytest.mark.parametrize(("nu", "which"), [(5, [0, 1, 2]), (np.inf, [0, 1])])
 def test_intervals_cover_the_truth(nu, which):
     assert np.all(np.abs(coverage(nu)[which] - 0.9) < STANDARD_ERRORS * np.sqrt(0.09 / 200))
 
@@ -149,3 +141,37 @@ def test_dates_are_matched_and_a_short_history_is_named():
 def test_margins_that_do_not_go_together_are_refused(returns, options, message):
     with pytest.raises(bf.InputError, match=message):
         bf.copula({"a": normal(PAIR["SP500"]), "b": normal(returns, **options)})
+
+
+def test_a_close_hedge_keeps_its_correlation():
+    x = stats.multivariate_normal(cov=[[1, 0.99], [0.99, 1]]).rvs(400, random_state=1) / 100
+    fits = {name: normal(x[:, i]) for i, name in enumerate("ab")}
+    scores = stats.norm.ppf(stats.rankdata(x, axis=0) / 401)
+    found = bf.copula(fits, "gaussian", random_seed=1).correlation.loc["a", "b"]
+    # The noise is held to 2% of 1 - rho^2, or 4% of 1 - rho; 1000 draws would leave 35%.
+    assert 1 - found == pytest.approx(1 - np.corrcoef(scores.T)[0, 1], rel=0.12)
+
+
+@pytest.mark.slow
+def test_the_noise_of_ranks_in_the_score_of_nu_equals_that_of_many_samples():
+    rng, nus, scores, kept = np.random.default_rng(1), np.array([3.9, 4.1]), [], []
+    for _ in range(400):
+        order = ranks(4, 300, rng)
+        low, high = (
+            dependence._log_density(stats.t.ppf(np.arange(1, 301) / 301, nu)[order], nu, CORR)
+            for nu in nus
+        )
+        scores.append(high - low)
+        kept.append(dependence._information_kept(order, nus, [CORR] * 2))
+    found = 300 * np.var(scores) / np.sum(scores, axis=1).var()
+    assert np.mean(kept) == pytest.approx(found, rel=STANDARD_ERRORS * np.sqrt(2 / 400))
+
+
+def test_a_regression_margin_takes_the_regressors_that_follow_new_data():
+    early = PAIR[:-5]
+    model = bf.models.regression(early["NASDAQ"], early["SP500"])
+    fits = {"a": garch(early["SP500"]), "b": bf.fit(model, method="exact", progress=False)}
+    news = PAIR[-5:-1].set_axis(["a", "b"], axis=1)
+    found = bf.copula(fits).forecast(draws=200, new_data=news, exog={"b": PAIR["SP500"]})
+    alone = bf.forecast(fits["b"], draws=200, exog=dict(PAIR[["SP500"]].iloc[-1]))
+    assert found.mean["b"] == pytest.approx(alone.mean.item())
