@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from inspect import signature
 from typing import Any, Literal
 
 import numpy as np
@@ -102,8 +103,8 @@ def backtest(
     table = windows.table
     require_count(every, "every")
     require_choice(infeasible, ("raise", "hold"), "infeasible")
-    if portfolio is not None and not callable(portfolio):
-        raise InputError("portfolio must be a function such as bayesfin.portfolio.min_variance.")
+    if portfolio is not None:
+        _require_optimiser(portfolio)
     running = {"random_seed": random_seed, "folder": folder, "on_worker": executor is not None}
     modeller = Modeller.of(model, returns, options, forecast_options, quick=True, **running)
     rows, log, desk = range(window, len(table), every), Log("windows", spell=when), None
@@ -125,11 +126,23 @@ def backtest(
                 outcomes = Outcomes.of(table, row, modeller.stated, reading)
                 desk = _Desk(windows, outcomes, row, every, portfolio, infeasible == "raise")
                 desk.open(predictive, initial, cost, baselines)
+            if predictive is not None:
+                outcomes.require_same_terms(predictive.periods_per_year, reading)
             if desk is not None and (refusal := desk.rebalance(row, predictive)):
                 log.failures[table.index[row]] = refusal
     failures = log.close("so nothing was traded then")
     assert desk is not None
     return desk.close(failures)
+
+
+def _require_optimiser(portfolio: Any) -> None:
+    try:
+        signature(portfolio).bind(None, current=None)
+    except TypeError as error:
+        raise InputError(
+            "portfolio must be a function such as bayesfin.portfolio.min_variance, to be called as "
+            f"portfolio(predictive, current=weights); bind its other arguments first: {error}."
+        ) from None
 
 
 @dataclass
@@ -169,7 +182,7 @@ class _Desk:
         targets, refusal = {}, None
         if predictive is not None and not self.ledgers[_MODEL].ruined:
             try:
-                targets[_MODEL] = self._choose(predictive, _MODEL)
+                targets[_MODEL] = self._choose(predictive, _MODEL, row)
             except InputError as error:
                 if self.strict:
                     raise InputError(self._explained(error, row)) from error
@@ -177,9 +190,9 @@ class _Desk:
         if _EQUAL in self.ledgers and not past.empty:
             targets[_EQUAL] = self.assets.isin(past.columns) / past.shape[1]
             try:
-                targets[_MARKOWITZ] = self._choose(self._plug_in(row, past), _MARKOWITZ)
-            except InputError as error:
-                self.refusals[date] = str(error)
+                targets[_MARKOWITZ] = self._choose(self._plug_in(row, past), _MARKOWITZ, row)
+            except Exception as error:  # `portfolio` may need what only the model's forecasts have
+                self.refusals[date] = Failure.of(error).message
         held = slice(row, row + self.every)
         rates = np.zeros(len(self.realised)) if self.rates is None else self.rates
         # Without new weights the old ones stay, less the assets that have left.
@@ -193,7 +206,8 @@ class _Desk:
         records = {name: self._record(name) for name in self.ledgers}
         model = records.pop(_MODEL)
         if self.refusals:
-            (date, cause), dates = next(iter(self.refusals.items())), len(model.weights)
+            date, cause = next(iter(self.refusals.items()))
+            dates = len(self.windows.table.index[self.first :: self.every])
             records[_MARKOWITZ] = replace(records[_MARKOWITZ], failures=self.refusals)
             # A baseline that mostly stands still is not the strategy that its name says.
             fate = "is left out" if len(self.refusals) > dates / 2 else "did not trade then"
@@ -213,7 +227,7 @@ class _Desk:
             )
         return replace(model, baselines=records, failures=failures)
 
-    def _choose(self, predictive: Predictive, name: str) -> np.ndarray:
+    def _choose(self, predictive: Predictive, name: str, row: int) -> np.ndarray:
         assets = predictive.assets
         if ((at := self.assets.get_indexer(assets)) < 0).any():
             raise InputError(
@@ -226,7 +240,7 @@ class _Desk:
         else:
             chosen = self.portfolio(predictive, current=current)
         if isinstance(chosen, Portfolio):
-            self._learn_rate(chosen)
+            self._learn_rate(chosen, row)
             chosen = chosen.weights
         target = np.zeros(len(self.assets))
         target[at] = checks.finite_by_name(chosen, assets, "The result of portfolio", 0)
@@ -236,11 +250,13 @@ class _Desk:
             )
         return target
 
-    def _learn_rate(self, chosen: Portfolio) -> None:
-        """With total returns the rate may have gone to the optimiser alone."""
+    def _learn_rate(self, chosen: Portfolio, row: int) -> None:
+        """With total returns the rate may have gone to the optimiser alone, anew on each date."""
         rate, predictive = chosen._mandate.risk_free, chosen.predictive
-        if self.rates is None and rate is not None and not predictive.excess:
-            self.rates = np.full(len(self.realised), rate / predictive.horizon)
+        if self.outcomes.rates is None and rate is not None and not predictive.excess:
+            since = 0 if self.rates is None else row
+            self.rates = np.empty(len(self.realised)) if self.rates is None else self.rates
+            self.rates[since:] = rate / predictive.horizon
 
     def _plug_in(self, row: int, past: pd.DataFrame) -> Predictive:
         """Give the sample moments of the window, in the terms of the model's own forecasts."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,18 +14,23 @@ from bayesfin.data.watching import Reading
 from bayesfin.errors import InputError, held_reports
 from bayesfin.labels import listing, when
 
+# Conventions such as 252 and 365 days a year differ by less than this factor.
+_OTHER_FREQUENCY = 1.6
+
 
 @dataclass(frozen=True)
 class Outcomes:
     """Total returns and the risk-free return of each date, in the input's own unit and kind.
 
-    `rates` is None where no rate is known. `others` holds the model's other tables.
+    `rates` is None where no rate is known. `others` holds the model's other tables, and `assumed`
+    an annual rate that was taken from the model.
     """
 
     table: pd.DataFrame
     rates: pd.Series | None
     convention: Convention
     others: Mapping[str, pd.DataFrame]
+    assumed: float | None
 
     @classmethod
     def of(
@@ -46,8 +52,25 @@ class Outcomes:
                     f"risk_free has no value on {when(lacking.idxmax())}, which the backtest "
                     "covers; pass it the whole Series as risk_free=, or cut the returns."
                 )
-            rates = rates.fillna(0.0)
-        return cls(table, rates, total.convention, seen.others if seen else {})
+            rates = rates.mask(table.isna().all(axis=1), 0.0)
+        assumed = float(rate) if isinstance(rate, Real) and "risk_free" not in stated else None
+        return cls(table, rates, total.convention, seen.others if seen else {}, assumed)
+
+    def require_same_terms(self, periods_per_year: float | None, seen: Reading | None) -> None:
+        """Refuse a window's forecast of other periods, or over another rate, than these."""
+        ours, theirs = self.convention.periods_per_year, periods_per_year
+        if ours and theirs and max(ours / theirs, theirs / ours) > _OTHER_FREQUENCY:
+            raise InputError(
+                f"The model's forecast has periods_per_year={theirs:g}, and the returns have "
+                f"{ours:g}. Forecast the periods of the returns, not annual figures, and say so "
+                f"with periods_per_year={ours:g}."
+            )
+        rate: Any = seen.keywords["risk_free"] if seen else self.assumed
+        if self.assumed is not None and not np.array_equal(rate, self.assumed):
+            raise InputError(
+                "The model's risk_free changes from window to window, so what cash earned is "
+                "unknown; pass the backtest the whole Series of returns per period as risk_free=."
+            )
 
     def simple(self, assets: pd.Index, *, excess: bool = False) -> np.ndarray:
         """Give decimal simple returns by date and asset, with NaN for a gap."""
@@ -66,7 +89,14 @@ class Outcomes:
                 f"The model forecasts {listing([name])}, which is no column of returns; keep the "
                 "names of the columns, and add any other asset to the table."
             )
-        return on_dates_of(self.table, found[0], ("returns", "factors"))[name] + self.rates
+        factor = on_dates_of(self.table, found[0], ("returns", "factors"))[name]
+        if np.isnan(factor.iloc[-1]):
+            raise InputError(
+                f"The factor {listing([name])} ends on {when(factor.last_valid_index())}, before "
+                "the returns, so what it earned is unknown. Give the model the whole Series, of "
+                "which it uses only the window's dates, or cut the returns."
+            )
+        return factor + self.rates
 
 
 def _merged(stated: Mapping[str, Any], seen: Mapping[str, Any]) -> dict[str, Any]:

@@ -114,8 +114,8 @@ class Modeller:
             raise InputError("No asset that still trades has enough returns in the window.")
         with watched_readings() as readings:
             given = past.iloc[:, 0] if self.takes_series else past
-            made = self.function(given.copy(), **self.passed)
-        reading = next((each for each in readings if _is_part_of(each.table, past)), None)
+            made = self.function(given.copy(), **self._passed_with(past))
+        reading = _reading_of(past, readings)
         logs = any(each.keywords["kind"] == "log" for each in readings)
         if logs and reading is None and "kind" not in self.stated:
             raise Misuse(
@@ -128,20 +128,30 @@ class Modeller:
             made = self.fitter.fit(made, self.name(past))
         if has_dates(past):
             _require_past(made, past.index[-1])
-        return made, reading and reading._replace(table=reading.table.iloc[:0])
+        return made, reading
 
     def forecast(self, horizon: int, past: pd.DataFrame) -> tuple[Predictive, Reading | None]:
         """Give the forecast that follows `past`, with as many draws as an optimiser needs."""
         made, reading = self.run(past)
         if isinstance(made, Predictive):
             return over_horizon(made, horizon), reading
-        rng = self.fitter.generator(self.name(past), "forecast")
         options = {"draws": _DRAWS, **self.forecast_options}
-        return forecast(made, horizon, random_seed=rng, **options), reading
+        return forecast(made, horizon, random_seed=self.generator(past), **options), reading
+
+    def generator(self, past: pd.DataFrame) -> np.random.Generator:
+        """Give the random numbers for the forecasts that follow `past`."""
+        return self.fitter.generator(self.name(past), "forecast")
 
     def name(self, past: pd.DataFrame) -> str:
         """Name a window by its last date, which later data leaves as it is."""
         return when(past.index[-1])
+
+    def _passed_with(self, past: pd.DataFrame) -> Mapping[str, Any]:
+        """With no dates, a factory matches rates only if they are as long as the returns."""
+        if has_dates(past) or not np.ndim(rates := self.passed.get("risk_free", 0)):
+            return self.passed
+        rates = as_table(rates, "risk_free")
+        return {**self.passed, "risk_free": rates[rates.index.isin(past.index)]}
 
     def _refuse_idle_options(self, made: Any) -> None:
         idle = [*self.fitter.options, *["folder"] * bool(self.fitter.folder)]
@@ -204,6 +214,13 @@ def _require_past(made: Any, last: pd.Timestamp) -> None:
             f"Given returns up to {when(last)}, the model used some up to {when(later[0])}. "
             "Build it from its argument, not from the whole table."
         )
+
+
+def _reading_of(past: pd.DataFrame, readings: list[Reading]) -> Reading | None:
+    """Give the first reading of `past` as it is, with the other tables of every such reading."""
+    own = [each for each in readings if _is_part_of(each.table, past)]
+    others = {f"{key} {i}": x for i, each in enumerate(own) for key, x in each.others.items()}
+    return Reading(past.iloc[:0], others, own[0].keywords) if own else None
 
 
 def _is_part_of(table: pd.DataFrame, past: pd.DataFrame) -> bool:

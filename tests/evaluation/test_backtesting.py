@@ -91,10 +91,56 @@ def test_units_and_rates_are_found_wherever_they_are_given():
     )
 
 
+def test_cash_earns_the_rate_that_the_optimiser_was_given_on_each_date():
+    rates = pd.Series(np.linspace(0, 0.29, 30), DATES)
+
+    def timed(predictive, current):
+        return utility(predictive, risk_free=rates[predictive.as_of])
+
+    result = plug_in(RETURNS, portfolio=timed)
+    cash = rates.shift()[24:] / 12
+    np.testing.assert_allclose(result.risk_free, cash)
+    earned = (result.weights * RETURNS[24:]).sum(axis=1) + (1 - result.weights.sum(axis=1)) * cash
+    np.testing.assert_allclose(result.returns, earned)
+
+
+def test_markowitz_leaves_out_the_dates_that_have_no_rate():
+    with pytest.warns(bf.DataWarning, match="overlap only in part"):
+        result = plug_in(RETURNS, portfolio=utility, risk_free=BILLS[DATES[8] :])
+    np.testing.assert_allclose(result.baselines["plug-in Markowitz"].weights, result.weights)
+
+
+def test_a_portfolio_that_needs_the_models_own_forecast_loses_only_the_baseline():
+    def by_loading(predictive, current):
+        return predictive.factors.loadings.iloc[:, 0]
+
+    with pytest.warns(bf.FailureWarning, match="is left out.*AttributeError"):
+        result = run(RETURNS, partial(bf.baselines.pca, n_factors=1), by_loading)
+    assert len(result.weights) == 6
+
+
 def test_a_pricing_model_earns_its_factor_and_the_rate():
     model = partial(bf.models.capm, market=FACTORS["Mkt-RF"], mispricing_sd=0, risk_free=BILLS)
     result = run(RETURNS[:26], model, lambda predictive, current: {"Mkt-RF": 1})
     np.testing.assert_allclose(result.returns, (FACTORS["Mkt-RF"] + BILLS)[DATES[24:26]])
+
+
+def test_an_average_of_pricing_models_earns_the_factor_of_any():
+    def model(past):
+        rivals = {"one": ["Mkt-RF"], "two": ["Mkt-RF", "SMB"]}
+        fit = partial(bf.fit, method="exact", draws=10, progress=False)
+        apt = partial(bf.models.apt, past, risk_free=BILLS)
+        return bf.average({key: fit(apt(FACTORS[names])) for key, names in rivals.items()})
+
+    result = run(RETURNS[:25], model, lambda predictive, current: {"SMB": 1})
+    np.testing.assert_allclose(result.returns, (FACTORS["SMB"] + BILLS)[DATES[24:25]])
+
+
+@pytest.mark.parametrize("expanding", [False, True])
+def test_rates_without_dates_go_by_position(expanding):
+    walk = partial(plug_in, portfolio=utility, expanding=expanding, baselines=False)
+    bare = walk(RETURNS.to_numpy(), risk_free=BILLS[DATES].to_numpy(), periods_per_year=12)
+    np.testing.assert_allclose(bare.returns, walk(RETURNS, risk_free=BILLS).returns)
 
 
 def test_assets_enter_and_leave():
@@ -184,6 +230,18 @@ def test_arrays_and_one_series_work_and_print():
     assert "<table" in plug_in(RETURNS["Durbl"])._repr_html_()
 
 
+def annual(past):
+    return bf.Predictive.from_moments(12 * past.mean(), 12 * past.cov())
+
+
+def at_the_latest_rate(past):
+    return sample_moments(past, risk_free=past.index[-1].month / 100)
+
+
+def of_the_past_market(past):
+    return bf.models.capm(past, FACTORS["Mkt-RF"][: past.index[-1]], risk_free=BILLS)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -195,6 +253,10 @@ def test_arrays_and_one_series_work_and_print():
         ({"model": lambda past: sample_moments(past), "kind": "log"}, "pass it to the model too"),
         ({"model": partial(sample_moments, risk_free=BILLS[:-1])}, "no value on 2017-03-31"),
         ({"model": lambda past: sample_moments(np.log1p(past), kind="log")}, "is unclear"),
+        ({"model": annual}, "periods_per_year=1, and the returns have 12"),
+        ({"model": at_the_latest_rate}, "changes from window to window"),
+        ({"model": of_the_past_market}, "'Mkt-RF' ends on 2016-09-30"),
+        ({"portfolio": lambda predictive: {}}, "current=weights"),
         ({"draws": 100}, "'draws' has no effect"),
         ({"forecast_options": {"horizon": 3}}, "sets 'horizon'"),
         ({"executor": 2}, "executor must be"),

@@ -112,7 +112,8 @@ def test_forecasts_between_refits_are_those_of_new_data(horizon):
     assert result.returns.iloc[0] == pytest.approx(first)
 
 
-def test_regressors_and_averages_move_with_the_date():
+@pytest.mark.parametrize("averaged", [False, True])
+def test_regressors_move_with_the_date(averaged):
     factors = bf.datasets.factors()[-64:]
     y, X = factors["SMB"], factors[["Mkt-RF"]].set_axis(factors.index.to_period("M").start_time)
     fit = partial(bf.fit, method="exact", draws=250, random_seed=1, progress=False)
@@ -120,13 +121,43 @@ def test_regressors_and_averages_move_with_the_date():
     expected = [
         bf.forecast(idata, exog=dict(X.iloc[row])).value_at_risk(0.9) for row in range(60, 64)
     ]
-    found = run(y, lambda past: idata, 0.9, window=60, forecast_options={"exog": X}, random_seed=1)
+    made, exog = (
+        (bf.average({"only": idata}, {"only": 1}), X) if averaged else (idata, X.to_period())
+    )
+    found = run(
+        y, lambda past: made, 0.9, window=60, forecast_options={"exog": exog}, random_seed=1
+    )
     # A normal's 90% quantile from 20,000 draws is good to 0.012 standard deviations.
     np.testing.assert_allclose(found.value_at_risk, expected, atol=4.5 * 0.014 * y.std())
-    pooled = run(
-        y, lambda past: bf.average({"only": fit(bf.models.mean_covariance(past))}), window=60
-    )
-    assert pooled.value_at_risk.nunique() == 1
+
+
+def test_an_average_filters_through_the_models_that_can():
+    y = SP500[:"2008-10-16"][-253:]
+    values = {"mu": 0, "omega": 4e-6, "alpha": 0.15, "beta": 0.8, "nu": 5}
+    fits = {
+        "GARCH": bf.at_parameters(bf.models.garch(y[:250]), values),
+        "normal": bf.fit(bf.models.mean_covariance(y[:250]), method="exact", progress=False),
+    }
+
+    def model(past):
+        bf.baselines.sample_moments(past)  # shows the backtest how the returns are read
+        return bf.average(fits, {"GARCH": 0.5, "normal": 0.5})
+
+    found = run(y, model, random_seed=1).value_at_risk.iloc[-1]
+    # The normal's share of such losses is nil, so the mixture's 1% is the other's 2%.
+    alone = bf.forecast(fits["GARCH"], new_data=y[250:252], random_seed=2).value_at_risk(0.98)
+    assert found == pytest.approx(alone, rel=4.5 * ERROR)
+
+
+def test_predictors_without_dates_are_refused_between_refits():
+    y, x = BOTH.reset_index(drop=True).T.to_numpy()
+    y, x = pd.Series(y, name="y"), pd.Series(x, name="x")
+
+    def model(past):
+        return bf.models.predictive_var(past, x[past.index])
+
+    with pytest.raises(bf.InputError, match="give both dates"):
+        run(y, model, method="exact", draws=10, forecast_options={"exog": x})
 
 
 @pytest.mark.xdist_group("garch")
@@ -184,6 +215,7 @@ def test_one_pass_follows_arma_terms_and_gaps_exactly(variance):
         ({"horizon": 60}, "No 60 periods in a row"),
         ({"overlapping": True}, "no effect"),
         ({"model": bf.Predictive.from_draws, "horizon": 5}, "needs 5"),
+        ({"model": bf.Predictive.from_draws}, "with periods_per_year=252"),
         ({"model": lambda past: sample_moments(past.iloc[:, :1])}, "no forecast of"),
     ],
 )
