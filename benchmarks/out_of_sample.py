@@ -3,16 +3,17 @@
 from functools import partial
 
 import bayesfin as bf
+from benchmarks import measuring
 
 QUIET = {"random_seed": 1, "progress": False}
 COST = 0.001
 
 
 def show(table, formats):
-    print(f"| | {' | '.join(formats)} |\n|{'---|' * (len(formats) + 1)}")
-    for name, row in table.items():
-        cells = (format(row[column], spec) for column, spec in formats.items())
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    measuring.show(
+        {"": name} | {column: format(row[column], spec) for column, spec in formats.items()}
+        for name, row in table.items()
+    )
 
 
 def portfolios():

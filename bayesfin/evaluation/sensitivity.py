@@ -1,7 +1,9 @@
 """How much a posterior owes to its priors, by power scaling (Kallioinen et al. 2024)."""
 
+import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import pandas as pd
 import pymc as pm
@@ -97,5 +99,17 @@ def prior_sensitivity(
     require_names(pd.Index(names), pd.Index(list(posterior)), "var_names", complete=False)
     if "component" in posterior.dims:  # ArviZ's summary has a dimension of this name
         scaled["posterior"] = posterior.rename(component="mixture_component")
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # xarray's, to ArviZ
+    with _arviz_quiet():
         return az.psense_summary(scaled, var_names=names)
+
+
+@contextmanager
+def _arviz_quiet() -> Iterator[None]:
+    """Hold back a notice that repeats the `diagnosis`, and xarray's warnings to ArviZ."""
+    logger = logging.getLogger("arviz_stats.psense")
+    before, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            yield
+    finally:
+        logger.disabled = before

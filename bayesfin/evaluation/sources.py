@@ -11,7 +11,6 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayesfin.data.tables import as_table
 from bayesfin.errors import DataWarning, InputError
 from bayesfin.inference.pointwise import log_densities, require_unweighted
 from bayesfin.inference.trace import group, identified, read_spec
@@ -79,7 +78,7 @@ class Source:
         """The dates of the returns that the factory was given, before lags or gaps took any."""
         if self.obstacle or self._factory is not None:
             return self.dates
-        return self.dates.union(as_table(self.call.args[0], "returns").dropna(how="all").index)
+        return self.dates.union(self.call.returns.dropna(how="all").index)
 
     @cached_property
     def model(self) -> pm.Model:

@@ -130,7 +130,7 @@ def _identity(model: pm.Model) -> str | None:
         digests += [inner.digest, repr(getattr(op, "info", None))]
         opaque += inner.opaque
     labels = {dim: x for dim, x in model.coords.items() if "bayesfin_" not in dim}
-    specs = [spec | {"call": None} for spec in specs_of(model)]
+    specs = specs_of(model)
     starts = [np.asarray(x).tolist() for x in model.rvs_to_initial_values.values()]
     return _hash(digests, labels, specs, list(model.named_vars), model.named_vars_to_dims, starts)
 

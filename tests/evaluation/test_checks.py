@@ -132,7 +132,7 @@ def test_bad_weights(weights, message):
         check(exact(bf.models.mean_covariance(INDUSTRIES), draws=10), weights=weights)
 
 
-def test_a_prior_that_fights_the_data_is_found():
+def test_a_prior_that_fights_the_data_is_found(caplog, capsys):
     y, x = INDUSTRIES["Enrgy"], FACTORS["Mkt-RF"]
     strong = bf.priors.Conjugate({"intercept": 0, "Mkt-RF": 0}, tau=0.3)
     weak, fought = (
@@ -141,6 +141,8 @@ def test_a_prior_that_fights_the_data_is_found():
     )
     assert weak.loc["beta[Mkt-RF]", "prior"] < 0.05 < fought.loc["beta[Mkt-RF]", "prior"]
     assert "conflict" in fought.loc["beta[Mkt-RF]", "diagnosis"]
+    assert not caplog.records
+    assert not capsys.readouterr().out
 
 
 def test_the_log_prior_leaves_the_hidden_path_out():
