@@ -2,12 +2,11 @@
 
 from bayesfin.plots.backtests import breaches, drawdown, wealth
 from bayesfin.plots.checks import comparison, log_scores, pit, predictive_check
-from bayesfin.plots.correlations import correlations
 from bayesfin.plots.forecasts import fan
 from bayesfin.plots.portfolios import allocation_by_horizon, frontier, weights
 from bayesfin.plots.pricing import security_market_line, views, weights_by_belief
 from bayesfin.plots.risk import risk_contributions
-from bayesfin.plots.states import regimes, volatility
+from bayesfin.plots.states import correlations, regimes, volatility
 from bayesfin.plots.subsets import inclusion, top_subsets
 
 __all__ = [

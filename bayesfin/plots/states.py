@@ -1,5 +1,7 @@
 """Pictures of what a fit says about past dates."""
 
+from collections.abc import Hashable, Sequence
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 import bayesfin as bf
+from bayesfin.errors import InputError
 from bayesfin.labels import require_names
 from bayesfin.plots import style
 from bayesfin.plots.inputs import fitted
-from bayesfin.plots.names import entries, titled
+from bayesfin.plots.names import entries, labels, titled
 from bayesfin.plots.style import BAND, COLOURS
 
 _STRIP = 0.26  # of the height, for the probabilities
+_DEFAULT_PAIRS = 6
+_LONGEST_LINE = 32
 
 
 def volatility(
@@ -64,10 +69,10 @@ def volatility(
     ax.set_ylabel(f"standard deviation, {'a year' if annualised else 'per period'}")
     x = style.timeline(ax, table.index)
     for name, entry, colour in zip(names, entries(names), COLOURS, strict=False):
-        labels = (entry, None) if several else ("posterior mean", band)
-        ax.plot(x, means[name], color=colour, linewidth=0.8, label=labels[0])
+        line, area = (entry, None) if several else ("posterior mean", band)
+        ax.plot(x, means[name], color=colour, linewidth=0.8, label=line)
         lower, upper = table[name, "lower"], table[name, "upper"]
-        ax.fill_between(x, lower, upper, color=colour, label=labels[1], **BAND)
+        ax.fill_between(x, lower, upper, color=colour, label=area, **BAND)
     ax.set_ylim(bottom=0, auto=None)
     style.legend(ax, beside=several)
     return ax
@@ -132,4 +137,61 @@ def regimes(
         note = {0: ", calmest", count - 1: ", most volatile"}.get(regime, "")
         ax.fill_between(x[:0], np.empty(0), color=colour, label=f"regime {regime}{note}")
     style.legend(ax)
+    return ax
+
+
+def correlations(
+    idata: xr.DataTree,
+    pairs: Sequence[tuple[Hashable, Hashable]] | None = None,
+    *,
+    prob: float = 0.9,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Draw correlations over time, with their credible bands.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fit of `dcc_garch`.
+    pairs : list of pairs of names, optional
+        8 at most. The default is the first 6.
+    prob : float
+        The mass of the bands.
+    ax : Axes, optional
+    **options
+        For `bayesfin.correlations`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> returns = pd.concat([bf.datasets.sp500(), bf.datasets.nasdaq()], axis=1)[-500:]
+    >>> values = {"mu": 0, "omega": 2e-6, "alpha": 0.1, "beta": 0.88, "nu": 6}
+    >>> values |= {"corr": returns.corr(), "corr_alpha": 0.05, "corr_beta": 0.9}
+    >>> ax = bf.plots.correlations(bf.at_parameters(bf.models.dcc_garch(returns), values))
+    """
+    title = f"Correlations with {style.share(prob)} bands"
+    if pairs is None:
+        assets = fitted(idata, options).assets
+        pairs = list(islice(combinations(assets, 2), _DEFAULT_PAIRS))
+        if (count := len(assets) * (len(assets) - 1) // 2) > len(pairs):
+            title += f": the first {len(pairs)} of {count:,} pairs"
+    if len(pairs) > len(COLOURS):
+        raise InputError(f"A plot can tell {len(COLOURS)} pairs apart, and got {len(pairs)}.")
+    table = bf.correlations(idata, pairs, prob=prob, **options)
+    ax = style.axes(ax, title)
+    x = style.timeline(ax, table.index)
+    names = list(dict.fromkeys(name for pair in pairs for name in pair))
+    spelled = dict(zip(names, labels(names), strict=True))
+    for (one, other), colour in zip(pairs, COLOURS, strict=False):
+        both = spelled[one], spelled[other]
+        label = " " + (", " if sum(map(len, both)) <= _LONGEST_LINE else ",\n").join(both)
+        mean, lower, upper = (table[one, other, key] for key in ("mean", "lower", "upper"))
+        ax.plot(x, mean, color=colour, linewidth=0.8, label=label)
+        ax.fill_between(x, lower, upper, color=colour, **BAND)
+    ax.set_ylabel("correlation")
+    style.legend(ax, beside=True)
     return ax
