@@ -116,6 +116,35 @@ def intervals(returns):
         print(f"Intervals from 1000 draws (bounds, group, turnover{name}): {seconds:.2f} s")
 
 
+def factor_form(assets=500, factors=5):
+    from bayesfin import portfolio
+    from bayesfin.predictive import Predictive
+
+    rng = np.random.default_rng(7)
+    loadings = rng.normal(np.eye(factors)[0], 0.35, (assets, factors))
+    mean, specific_sd = rng.normal(0.06, 0.02, assets), rng.uniform(0.15, 0.35, assets)
+    form = Predictive.from_factors(mean, loadings, np.eye(factors) / 50, specific_sd, excess=True)
+    tracking = {
+        "benchmark": np.full(assets, 1 / assets),
+        "constraints": [portfolio.TrackingError(0.03)],
+    }
+    jobs = {
+        "min_variance": portfolio.min_variance,
+        "max_sharpe": portfolio.max_sharpe,
+        "target_risk": partial(portfolio.target_risk, target=0.15),
+        "min_variance, Leverage": partial(
+            portfolio.min_variance, bounds=None, constraints=[portfolio.Leverage(1.6)]
+        ),
+        "max_utility, TrackingError": partial(portfolio.max_utility, risk_aversion=4, **tracking),
+        "frontier of 20 points": partial(portfolio.frontier, points=20),
+    }
+    for name, job in jobs.items():
+        ms = [
+            1000 * measuring.timed(partial(job, p))[0] for p in (form, form.replace(factors=None))
+        ]
+        yield {"job": name, "factor form ms": ms[0], "dense ms": ms[1]}
+
+
 def report(name, returns, peer, ours, theirs):
     row = {"job": name, "assets": returns.shape[1], "ms": 1000 * ours[0], "peer": peer}
     gap = np.abs(np.subtract(ours[1], theirs[1])).max()
@@ -132,7 +161,10 @@ def rows(options):
 
 def main(options):
     measuring.show(rows(options))
-    intervals(simulate(30))
+    if options.chosen(["factors"]):
+        measuring.show(factor_form())
+    if options.chosen(["intervals"]):
+        intervals(simulate(30))
 
 
 if __name__ == "__main__":  # in skfolio's environment
