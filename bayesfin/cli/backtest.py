@@ -21,7 +21,7 @@ _FOR_PORTFOLIOS = (
 )
 _FOR_RISK = ("weights", "dependence", "errors", "leverage", "level", "horizon")
 _WINDOW, _RISK_WINDOW = 120, 1000
-_BUNDLED_MONTHS = 240
+_BUNDLED_MONTHS, _BUNDLED_BOOK_DAYS = 240, 250
 _MOST_WORKERS = 256
 # The others refuse a cost, as it could not change their weights.
 _WEIGH_COSTS = ("max_sharpe", "max_utility", "target_return", "target_risk", "min_cvar")
@@ -191,10 +191,13 @@ def _of_risk(given: SimpleNamespace, plan: Any) -> Any:
             "--dependence dcc or constant to test joint GARCH."
         )
     window = _RISK_WINDOW if given.window is None else given.window
+    table = _from_start(plan.returns, given, window)
+    if plan.dependence and not (given.files or given.start or given.expanding):
+        table = table.iloc[-window - _BUNDLED_BOOK_DAYS :]
     chosen = {"level": given.level, "horizon": given.horizon, "refit_every": given.every}
     return partial(
         bf.backtest_risk,
-        _from_start(plan.returns, given, window),
+        table,
         plan.factory,
         window=window,
         weights=plan.held,

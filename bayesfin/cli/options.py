@@ -30,7 +30,9 @@ Section = Annotated[
     str | None, Option(help="Which table or sheet: a number from 0, or part of its title.")
 ]
 Dayfirst = Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, where the file can't settle it.")]
+Decimal = Annotated[
+    Literal[".", ","] | None, Option(help="The decimal mark, where the file can't settle it.")
+]
 Encoding = Annotated[str | None, Option(help="The code page, such as cp1250.")]
 Seed = Annotated[int | None, Option(min=0, help="Makes the result repeatable.")]
 Format = Annotated[Literal["table", "csv", "json"], Option("--format", help="Of standard output.")]

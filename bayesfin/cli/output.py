@@ -20,6 +20,9 @@ _OPTIONS = {
     r"(?<!')\brisk_free\b=?": "--risk-free ",  # in quotes it is a column's name
     r"convert them with bayesfin.to_returns \(--prices on the command line\)": "pass --prices",
     r"\b(window|horizon|cost|unit|folder)=": r"--\1 ",
+    r"^risk_aversion\b": "--risk-aversion",
+    r"^mispricing_sd\b": "--mispricing-sd",
+    r" or (lower|raise) budget=": "",
     r"\brefit_every=": "--every ",
     r" `failures` has every cause\.": "",
     r" Pass force=True to use it anyway\.": "",

@@ -136,6 +136,7 @@ def test_risk_takes_each_model(run, model):
         ("allocate --format xml", "'xml' is not one of"),
         ("risk --weigths equal", "--weights"),
         ("risk --horizon", "requires an argument"),
+        ("allocate --risk-aversion -1", "--risk-aversion must be"),
         ("rusk", "No such command"),
         ("allocate returns.csv --column risk_free", "unknown name 'risk_free'"),
         ("backtest --model gjr --cost 0.001", "--cost has no effect"),

@@ -55,6 +55,8 @@ def contents(path: Path) -> bytes:
 
 def read_grids(raw: bytes, encoding: str | None, are_keys: CellTest) -> list[Grid]:
     """Split a text file or each sheet of a workbook into cells."""
+    if raw.startswith(_PARQUET):
+        raise InputError("only dated tables are read from Parquet; save this as CSV or .xlsx.")
     if raw.startswith(_WORKBOOK):
         return read_sheets(raw, MAX_FILE_BYTES)
     return [split_cells(to_utf8(raw, encoding), are_keys)]
