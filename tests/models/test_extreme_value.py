@@ -2,11 +2,12 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 from arch import arch_model
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 import bayesfin as bf
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.models.extreme_value import laws
+from bayesfin.models.extreme_value.tails import Tail
 from tests.helpers import assert_mean, assert_recovers, log_density
 
 pytestmark = pytest.mark.xdist_group("extreme_value")
@@ -78,17 +79,53 @@ def test_risk_equals_the_closed_forms():
     [
         ({"xi": 0.4}, {"coskewness"}),
         ({"gain_xi": 0.6}, {"coskewness", "cov"}),
+        ({"gain_xi": 1.1}, {"coskewness", "cov", "mean", "short_shortfall"}),
         ({"xi": 1.1}, {"coskewness", "cov", "mean", "expected_shortfall"}),
     ],
 )
 def test_what_a_tail_lacks_is_refused(change, refused):
-    with pytest.warns(bf.DataWarning) if "mean" in refused else np.errstate():
+    with pytest.warns(bf.DataWarning) if "expected_shortfall" in refused else np.errstate():
         predictive = bf.forecast(at(TAILS | change | {"scale": 0.03}), random_seed=1)
     assert set(predictive.missing) == refused
     assert predictive.value_at_risk(0.99) > 0
-    if "mean" in refused:
+    if "expected_shortfall" in refused:
         with pytest.raises(bf.InputError, match="losses has no mean where xi is 1 or more"):
             predictive.expected_shortfall(0.99)
+
+
+def test_log_gains_with_a_pareto_tail_leave_a_short_position_no_shortfall():
+    predictive = bf.forecast(at(TAILS, kind="log"), draws=1000, random_seed=1)
+    assert set(predictive.missing) == {"short_shortfall"}
+
+
+@pytest.mark.parametrize("wild", [0.6, 2.5])
+def test_a_few_draws_with_no_moment_do_not_swamp_the_rest(wild):
+    xi = np.r_[np.linspace(-0.2, 0.45, 3998), wild, wild]
+    tail, law = Tail(0.0, 1, np.full(4000, 0.05), xi, np.ones(4000)), stats.genpareto(xi)
+    cap = optimize.brentq(lambda x: 0.05 * law.sf(x).mean() - 1e-6, 1, 1e6)
+    grid = np.geomspace(1e-4, cap, 300)
+    beyond = 0.05 * law.sf(grid[:, None]).mean(axis=1)
+    expected = [integrate.simpson(k * grid**k * beyond, np.log(grid)) for k in (1, 2)]
+    np.testing.assert_allclose(tail.moments()[:2].mean(axis=1), expected, rtol=5e-3)
+
+    z = np.r_[law.rvs(random_state=np.random.default_rng(1)), -1.0]
+    order = np.argsort(z)
+    tail.even_out(z)
+    chances = law.sf(z[order[1::100], None]).mean(axis=1)
+    assert z[-1] == -1
+    np.testing.assert_allclose(chances, 1 - (np.arange(0, 4000, 100) + 0.5) / 4000, rtol=5e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variance", ["constant", "garch"])
+def test_moments_and_shortfalls_are_steady_across_seeds(variance):
+    model, found = evt(RETURNS, variance=variance), []
+    for seed in range(3):
+        idata = bf.fit(model, random_seed=seed, progress=False)
+        day, quarter = (bf.forecast(idata, h, draws=20_000, random_seed=seed) for h in (1, 60))
+        shortfalls = [day.expected_shortfall(0.975, side) for side in (1, -1)]
+        found.append([day.cov.iloc[0, 0] ** 0.5, quarter.cov.iloc[0, 0] ** 0.5, *shortfalls])
+    np.testing.assert_allclose(found, np.tile(np.mean(found, axis=0), (3, 1)), rtol=0.03)
 
 
 @pytest.mark.parametrize("variance", ["garch", "gjr"])

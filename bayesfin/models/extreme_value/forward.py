@@ -2,19 +2,18 @@
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy.special import exprel
 
 from bayesfin.errors import InputError
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.models.extreme_value.filtering import NO_FILTER, Filter
 from bayesfin.models.extreme_value.laws import SIDES, Spliced
+from bayesfin.models.extreme_value.tails import Tail
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 
 # A moment is refused once the usual 90% interval of xi reaches where it does not exist.
 _MOST_DOUBT = 0.05
-_ORDERS = {"expected_shortfall": 1, "mean": 1, "cov": 2, "coskewness": 3}
-# Moments leave out the furthest millionth of each tail, which keeps them finite in every draw.
-_REACH = -np.log(1e-6)
+_MOMENTS = [("mean", "mean", 1), ("cov", "variance", 2), ("coskewness", "skewness", 3)]
+_SHORTFALLS = ("expected_shortfall", "short_shortfall")
 _COPIES = 10
 
 
@@ -26,19 +25,21 @@ def _history(fit: Fitted) -> np.ndarray:
     return fit.returns.to_numpy()[:, 0]
 
 
-def _tails(fit: Fitted) -> list[np.ndarray]:
-    """Give xi and the scale of excesses over the threshold, for losses and then for gains."""
+def _tails(fit: Fitted) -> list[Tail]:
+    """Give the tail of losses, and then that of gains."""
     tails = []
-    for (side, sign), edge in zip(SIDES.items(), fit.constants["edges"][[0, -1]], strict=True):
+    for (side, sign), end in zip(SIDES.items(), (0, -1), strict=True):
+        edge = fit.constants["edges"][end]
         xi, scale = fit.draws[f"{side}xi"], fit.draws[f"{side}scale"]
         if f"{side}location" in fit.draws:
             scale = scale + xi * (sign * edge - fit.draws[f"{side}location"])
-        tails += [xi, scale]
+        tails.append(Tail(edge, sign, fit.draws["mass"][:, end], xi, scale))
     return tails
 
 
 def _law(fit: Fitted) -> Spliced:
-    mass, *tails = (pt.as_tensor(x[:, None]) for x in (fit.draws["mass"], *_tails(fit)))
+    shapes = [x for tail in _tails(fit) for x in (tail.xi, tail.scale)]
+    mass, *tails = (pt.as_tensor(x[:, None]) for x in (fit.draws["mass"], *shapes))
     return Spliced(pt.as_tensor(fit.constants["edges"]), mass, tails)
 
 
@@ -53,10 +54,10 @@ def _residuals(fit: Fitted, count: int, rng: np.random.Generator) -> np.ndarray:
     return np.concatenate([of(block) for block in fit.in_blocks(_COPIES * count)])
 
 
-def _residual_moments(fit: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _residual_moments(fit: Fitted, tails: list[Tail]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give E z, E z^2 and E[z^2; z < 0] for each draw."""
-    edges, mass, tails = fit.constants["edges"], fit.draws["mass"], _tails(fit)
-    inner, widths = mass[:, 1:-1], np.diff(edges)
+    edges = fit.constants["edges"]
+    inner, widths = fit.draws["mass"][:, 1:-1], np.diff(edges)
     moments = np.array(
         [
             inner @ (np.diff(edges**2) / widths / 2),
@@ -64,26 +65,26 @@ def _residual_moments(fit: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             inner @ (np.diff(np.minimum(edges, 0) ** 3) / widths / 3),
         ]
     )
-    nodes, weights = np.polynomial.legendre.leggauss(32)
-    depth = (nodes + 1) * _REACH / 2
-    weights = weights * np.exp(-depth) / (weights @ np.exp(-depth))
-    for end, sign, (xi, scale) in zip((0, -1), SIDES.values(), (tails[:2], tails[2:]), strict=True):
-        z = edges[end] + sign * scale[:, None] * depth * exprel(xi[:, None] * depth)
-        moments += mass[:, end] * (np.array([z, z**2, np.minimum(z, 0) ** 2]) @ weights)
-    return moments[0], moments[1], moments[2]
+    first, second, downside = moments + sum(tail.moments() for tail in tails)
+    return first, second, downside
 
 
 def _missing(fit: Fitted) -> dict[str, str]:
     reasons: dict[str, str] = {}
-    for side, tail in zip(SIDES, ("losses", "gains"), strict=True):
-        for quantity, order in _ORDERS.items():
+    for side, tail, shortfall in zip(SIDES, ("losses", "gains"), _SHORTFALLS, strict=True):
+        for quantity, moment, order in [(shortfall, "mean", 1), *_MOMENTS]:
             if (share := np.mean(fit.draws[f"{side}xi"] >= 1 / order)) > _MOST_DOUBT:
                 reasons.setdefault(
                     quantity,
-                    f"the tail of {tail} has no {('mean', 'variance', 'skewness')[order - 1]} "
-                    f"where {side}xi is {1 / order:.2g} or more, as it is in {share:.0%} of the "
-                    "draws; use value_at_risk, more data, or a prior that rules that out",
+                    f"the tail of {tail} has no {moment} where {side}xi is {1 / order:.2g} or "
+                    f"more, as it is in {share:.0%} of the draws; use value_at_risk, more data, or "
+                    "a prior that rules that out",
                 )
+    if fit.convention.kind == "log" and np.mean(fit.draws["gain_xi"] > 0) > _MOST_DOUBT:
+        reasons["short_shortfall"] = (
+            "a Pareto tail of log gains leaves the simple gain no mean; use value_at_risk, or fit "
+            "simple returns"
+        )
     return reasons
 
 
@@ -91,12 +92,16 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     """Simulate returns after the last date."""
     garch, shape = _filter(fit), (fit.size, ahead.repeats, ahead.horizon)
     z = _residuals(fit, ahead.repeats * ahead.horizon, ahead.rng).reshape(-1, ahead.horizon)
+    for tail in (tails := _tails(fit)):
+        tail.even_out(z)
     paths, sds = (x.reshape(shape).swapaxes(0, 1) for x in garch.paths(_history(fit), z))
-    first, second, downside = _residual_moments(fit)
+    first, second, downside = _residual_moments(fit, tails)
     h, (mean, variance) = sds[0, 0, 0] ** 2, np.zeros((2, fit.size))
+    # A draw's own persistence may be far over 1, and its powers would swamp the other draws.
+    persistence = garch.alpha * second.mean() + garch.gamma * downside.mean() + garch.beta
     for _ in range(ahead.horizon):
         mean, variance = mean + garch.mu + first * np.sqrt(h), variance + (second - first**2) * h
-        h = garch.omega + (garch.alpha * second + garch.gamma * downside + garch.beta) * h
+        h = garch.omega + persistence * h
     return Simulation(
         paths[..., None],
         mean[:, None],
@@ -110,7 +115,7 @@ def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
     """Give each date's standard deviation: the filter's times that of the residuals."""
     if reason := _missing(fit).get("cov"):
         raise InputError(f"This model has no volatility: {reason}.")
-    first, second, _ = _residual_moments(fit)
+    first, second, _ = _residual_moments(fit, _tails(fit))
     return np.outer(np.sqrt(second - first**2), _filter(fit).sds(_history(fit)))
 
 
