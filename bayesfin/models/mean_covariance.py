@@ -1,7 +1,6 @@
 """The means and the covariance of several assets' returns."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -19,11 +18,14 @@ from bayesfin.models.parts.densities import ByDate, DatedLaw
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, choose_law
 from bayesfin.models.parts.gaps import MOST_ASSETS_FOR_NUTS, require_histories, rough_posterior
 from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe, simulate_independent
+from bayesfin.models.parts.priors import Priors
 from bayesfin.models.parts.skewed import SKEWED, Skewed
 from bayesfin.models.registry import register
-from bayesfin.priors.defaults import shrinkage
+from bayesfin.priors.conjugate import NormalInverseWishart
+from bayesfin.priors.defaults import centred_on_level, shrinkage
 from bayesfin.priors.forgetting import decaying_weights, half_life_scores
-from bayesfin.priors.histories import Histories, are_nested
+from bayesfin.priors.histories import Histories, are_nested, level_portfolio
+from bayesfin.priors.joint import Conjugate
 
 _LAWS: dict[str, Elliptical | Skewed] = {**ELLIPTICAL, **SKEWED}
 
@@ -80,10 +82,18 @@ def mean_covariance(
     weighted, gaps = bool(weights[0] < 1), not present.all()
     require_histories(table, weights, "mean_covariance")
     X = pd.DataFrame({"intercept": np.ones(len(Y))}, index=table.index)
-    names, default = ["mu", "cov", *law.names], partial(shrinkage, Y, weights)
+
+    def default() -> NormalInverseWishart:
+        return centred_on_level(shrinkage(Y, weights), Y, weights)
+
+    names = ["mu", "cov", *law.names]
     given, prior = choose_priors(priors, names, {"mu": 0}, X, checked, default, weights)
+    tau = prior.precision.item()
+    level_worth = min(tau, 1.0) if _leaves_means_alone(given) else tau
     guide = rough_posterior(prior, Y, weights) if gaps else prior.update(X.to_numpy(), Y, weights)
     linear = LinearPrior(given, prior, guide)
+    if tau:
+        linear = replace(linear, looser=(level_portfolio(present), np.sqrt(tau / level_worth)))
 
     with new_model(name) as model:
         date, asset = dim("date", table.index), dim("asset", table.columns)
@@ -109,6 +119,7 @@ def mean_covariance(
                 **shared,
             )
         store_posterior(prior, "prior")
+        data("prior_level_precision", level_worth)
         if half_life is not None:
             data("half_life", half_life)
 
@@ -117,7 +128,8 @@ def mean_covariance(
         inexact = "the histories have scattered gaps, or do not lie one within another"
     sampler = {"tune": 600} if gaps else linear.sampler(guide_is_exact=not inexact)
     if isinstance(law, Skewed):
-        sampler = law.sampler(table.shape[1])
+        sampler = {"tune": 400}
+    histories = Histories(prior, Y, weights, level_worth)
     has_evidence = prior.proper and not inexact and not weighted
     return _FAMILY.describe(
         model,
@@ -126,16 +138,24 @@ def mean_covariance(
         sampler=sampler,
         inexact=inexact,
         method="exact" if table.shape[1] > MOST_ASSETS_FOR_NUTS else "nuts",
-        log_evidence=Histories(prior, Y, weights).log_evidence() if has_evidence else None,
+        log_evidence=histories.log_evidence() if has_evidence else None,
         errors=errors,
         weighted=weighted,
     )
 
 
+def _leaves_means_alone(given: Priors) -> bool:
+    """Tell whether the means' prior is the default, whose centre the data would vouch for twice."""
+    if isinstance(given.joint, Conjugate):
+        return given.joint.mean is None and given.joint.tau is None
+    return given.joint is None
+
+
 def _histories(fit: Fitted) -> Histories:
     Y = fit.returns.to_numpy()
     weights = fit.tables["weights"].to_numpy()[:, 0] if fit.options["weighted"] else np.ones(len(Y))
-    return Histories(stored_posterior(fit, "prior"), Y, weights)
+    level_worth = float(fit.constants.get("prior_level_precision", 0))
+    return Histories(stored_posterior(fit, "prior"), Y, weights, level_worth)
 
 
 def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

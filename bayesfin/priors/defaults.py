@@ -1,10 +1,12 @@
 """The default conjugate priors, which scale with the data."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg, optimize, special
 
 from bayesfin.priors.conjugate import NormalInverseWishart
-from bayesfin.priors.histories import largest_panel
+from bayesfin.priors.histories import largest_panel, level_portfolio
 
 _WIDTH = 2.5  # prior sd of a coefficient, in sds of the response for one sd of the regressor
 _LEAST_RESIDUAL_SHARE = 1e-10
@@ -50,6 +52,16 @@ def shrinkage(Y: np.ndarray, weights: np.ndarray | None = None) -> NormalInverse
     tau, weight = _strengths(panel, weights[rows], target[np.ix_(columns, columns)])
     mean, df = np.full((1, len(target)), common), weight + len(target) + 1
     return NormalInverseWishart(mean, np.array([[tau]]), df, weight * target)
+
+
+def centred_on_level(
+    prior: NormalInverseWishart, Y: np.ndarray, weights: np.ndarray
+) -> NormalInverseWishart:
+    """Move the prior means of the `level_portfolio` to its own sample mean."""
+    present = ~np.isnan(Y)
+    held = level_portfolio(present)
+    level = held @ (weights @ np.nan_to_num(Y) / (weights @ present))
+    return replace(prior, mean=np.where(held > 0, level, prior.mean))
 
 
 def _strengths(Y: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.ndarray:

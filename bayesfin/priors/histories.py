@@ -35,16 +35,39 @@ def largest_panel(present: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
     return np.flatnonzero(whole[:, count - 1]), np.sort(order[:count])
 
 
+def level_portfolio(present: np.ndarray) -> np.ndarray:
+    """Give the weights whose mean return is the assets' common level.
+
+    Nested histories keep their closed form only if it holds the longest ones alone.
+    """
+    dates = present.sum(axis=0)
+    held = dates == dates.max() if are_nested(present) else dates
+    return held / held.sum()
+
+
 @dataclass(frozen=True)
 class Histories:
-    """Returns `Y` with nested histories, NaN elsewhere, under a conjugate prior."""
+    """Returns `Y` with nested histories, NaN elsewhere, under a conjugate prior.
+
+    The prior on the mean of the `level_portfolio` may be worth fewer dates, `level_worth`, if it is
+    centred on the sample's own. That widens this one mean's posterior, and changes nothing else:
+    the others follow it by their regression on that portfolio.
+    """
 
     prior: NormalInverseWishart
     Y: np.ndarray
     weights: np.ndarray
+    level_worth: float | None = None
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Give independent draws of the means and of the covariance."""
+        mu, cov = self._conjugate_draws(size, rng)
+        if widening := self._widening:
+            along = cov @ (held := level_portfolio(~np.isnan(self.Y)))
+            mu += along * rng.normal(0, np.sqrt(widening / (along @ held)))[:, None]
+        return mu, cov
+
+    def _conjugate_draws(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         assets, posteriors = self.Y.shape[1], self._posteriors()
         if not np.isnan(self.Y).any():
             B, cov = next(posteriors)[1].draw(size, rng)
@@ -71,6 +94,8 @@ class Histories:
             leverage = point @ spread @ point + np.sum(spread[1:, 1:] * covs[:, old, old], (1, 2))
             residual = posterior.scale / (posterior.df - len(posterior.scale) - 1)
             added = np.multiply.outer(leverage + np.array([0, 1]), residual)
+            if not new.start and (widening := self._widening):
+                added += widening * _explained_by_average(posterior)
             _extend(means, covs, new, posterior.mean[None], added)
         back = self._own_order
         of_means, predictive = covs[:, back[:, None], back]
@@ -78,7 +103,21 @@ class Histories:
 
     def log_evidence(self) -> float:
         """Give the log marginal likelihood. The prior must be proper."""
-        return sum(prior.log_evidence(X, Y) for _, prior, X, Y, _ in self._regressions())
+        dates, worths = self._level_dates()
+        before, after = np.log(worths / (dates + worths)) / 2
+        total = sum(prior.log_evidence(X, Y) for _, prior, X, Y, _ in self._regressions())
+        return total + after - before
+
+    def _level_dates(self) -> tuple[float, np.ndarray]:
+        """Give the longest history's dates, and the worth of the means' and the level's priors."""
+        tau = self.prior.precision.item()
+        return (self.weights @ ~np.isnan(self.Y)).max(), np.array([tau, self.level_worth or tau])
+
+    @property
+    def _widening(self) -> float:
+        """The variance that the level gains, over that of its portfolio's returns."""
+        dates, worths = self._level_dates()
+        return np.diff(1 / (dates + worths)).item()
 
     @property
     def _own_order(self) -> np.ndarray:
@@ -116,6 +155,13 @@ def _given_first(prior: NormalInverseWishart, count: int) -> NormalInverseWishar
     # `update` takes a degree of freedom for each flat row, which only the intercept owes here.
     df = prior.df + np.sum(np.diag(precision)[1:] == 0)
     return NormalInverseWishart(mean, precision, df, scale)
+
+
+def _explained_by_average(law: NormalInverseWishart) -> np.ndarray:
+    """Give the mean of the part of the covariance that the assets' average return explains."""
+    along, spare = law.scale.sum(axis=1), law.df - len(law.scale)
+    explained = np.outer(along, along) / along.sum()
+    return (explained + (law.scale - explained) / spare) / (spare - 1)
 
 
 def _extend(mu: np.ndarray, cov: np.ndarray, new: slice, B: np.ndarray, added: np.ndarray) -> None:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from pytensor.compile import Mode
 from scipy import stats
 
 import bayesfin as bf
@@ -22,6 +23,10 @@ def prior_of(model):
     return parts[0][0], parts[1].item(), parts[2].item(), parts[3]
 
 
+def level_worth(model):
+    return model["prior_level_precision"].get_value().item()
+
+
 def textbook(Y, model):
     """The predictive mean and covariance."""
     (eta, tau, v, P), (T, N), m = prior_of(model), Y.shape, Y.mean().to_numpy()
@@ -29,7 +34,13 @@ def textbook(Y, model):
     if not tau:
         return m, (1 + 1 / T) * S / (T - N - 2)
     inner = P + S + T * tau / (T + tau) * np.outer(eta - m, eta - m)
-    return (tau * eta + T * m) / (T + tau), (T + tau + 1) / ((T + tau) * (v + T - N - 1)) * inner
+    cov = (T + tau + 1) / ((T + tau) * (v + T - N - 1)) * inner
+    # The average return's regression splits the inverse-Wishart into independent parts.
+    average, slopes = inner.mean(), inner.mean(axis=0) / inner.mean()
+    of_slopes = (inner / average - np.outer(slopes, slopes)) / (v + T - N)
+    explained = average / (v + T - N - 1) * (np.outer(slopes, slopes) + of_slopes)
+    cov += (1 / (T + level_worth(model)) - 1 / (T + tau)) * explained
+    return (tau * eta + T * m) / (T + tau), cov
 
 
 def assert_predictive(idata, mean, cov):
@@ -118,6 +129,41 @@ def test_the_sampled_density_is_scipys_times_the_jacobian():
     assert logp == pytest.approx(expected + np.linalg.slogdet(jacobian)[1], abs=1e-6)
 
 
+def test_the_default_leaves_the_common_level_as_doubtful_as_a_sample_mean():
+    Y = RETURNS[-120:]
+    model, average = bf.models.mean_covariance(Y), Y.mean(axis=1)
+    assert prior_of(model)[1] == pytest.approx(120)  # which halves each difference's variance
+    drawn = fit(model).posterior
+    gaps = drawn["mu"].mean("asset") - average.mean()
+    assert_mean(gaps**2 / drawn["cov"].mean(["asset", "asset_b"]), 1 / 121)
+    for priors, worth in ((Conjugate(df=30), 1), (Conjugate(tau=60), 60), (Conjugate(0.01), 120)):
+        assert level_worth(bf.models.mean_covariance(Y, priors=priors)) == pytest.approx(worth)
+
+
+def test_the_default_priors_density_draws_and_evidence_agree():
+    model, cov = bf.models.mean_covariance(SHORT), SHORT.cov().to_numpy()
+    eta, tau, v, P = prior_of(model)
+
+    def law(cov):
+        along = cov.mean(axis=0)
+        wider = (1 - 1 / tau) * np.outer(along, along) / along.mean()
+        return stats.multivariate_normal(eta, cov / tau + wider)
+
+    mu = SHORT.iloc[0].to_numpy()
+    assert log_density(model, "mu", mu=mu, cov=cov) == pytest.approx(law(cov).logpdf(mu))
+    fixed = pm.draw(pm.do(model, {"cov": cov})["mu"], 100, random_seed=1, mode=Mode("py", None))
+    assert_mean((fixed - eta).mean(axis=-1)[None] ** 2, law(cov).cov.mean())
+
+    # Given cov, the sample mean is normal; the rest is the ratio of two inverse-Wisharts.
+    m, S = SHORT.mean().to_numpy(), 15 * cov
+    after = stats.invwishart(v + 16, P + S + 16 * tau / (16 + tau) * np.outer(m - eta, m - eta))
+    evidence = stats.multivariate_normal(m, cov).logpdf(SHORT).sum()
+    evidence += stats.multivariate_normal(eta, law(cov).cov + cov / 16).logpdf(m)
+    evidence -= stats.multivariate_normal(m, cov / 16).logpdf(m)
+    evidence += stats.invwishart(v, P).logpdf(cov) - after.logpdf(cov)
+    assert bf.log_evidence(fit(model)) == pytest.approx(evidence, abs=1e-8)
+
+
 def test_stambaughs_results_under_a_diffuse_prior():
     Y = RETURNS.iloc[-60:, :3].copy()
     Y.iloc[:40, 0] = np.nan
@@ -141,6 +187,10 @@ def test_exact_draws_of_unequal_histories_follow_the_models_density(priors, half
     inverse, gap = np.linalg.inv(cov), (mu - eta)[..., None]
     by_mu = -tau * inverse @ gap
     by_cov = inverse @ (P + tau * gap @ gap.mT) @ inverse - (v + 5 + bool(tau)) * inverse
+    longest = np.array([[0], [0.5], [0], [0.5]])
+    loose = longest @ longest.T @ gap / (longest.T @ cov @ longest)
+    by_mu += (tau - level_worth(model)) * loose
+    by_cov -= (tau - level_worth(model)) * loose @ loose.mT
     for age, row in enumerate(staggered().to_numpy()[::-1]):
         seen, weight = np.flatnonzero(~np.isnan(row)), 0.5 ** (age / (half_life or np.inf))
         block = (..., *np.ix_(seen, seen))

@@ -47,7 +47,7 @@ def at_point(returns, errors):
     values, names = point(**LAWS[errors]), returns.columns
     values["cov"] = pd.DataFrame(values["cov"], names, names)
     values |= {key: pd.Series(values[key], names) for key in ("mu", "skew")}
-    return bf.at_parameters(bf.models.mean_covariance(returns, errors), values)
+    return bf.at_parameters(bf.models.mean_covariance(returns, errors), values | {"common_skew": 0})
 
 
 @pytest.mark.parametrize("errors", LAWS)
@@ -111,6 +111,12 @@ def test_priors_are_the_users_and_there_is_no_closed_form():
         bf.models.mean_covariance(RETURNS, "skew_normal", priors={"nu": 5})
 
 
+def test_by_default_the_assets_share_a_skew():
+    model, skew = bf.models.mean_covariance(RETURNS, "skew_t"), SLANT / 50
+    found = log_density(model, "skew", skew=skew, common_skew=-1.5)
+    np.testing.assert_allclose(3 * stats.t.pdf(3 * skew, 4, -1.5, 2), np.exp(found))
+
+
 def simulated(nu=None):
     """Normal vectors, reflected where a hidden correlated number is negative."""
     rng = np.random.default_rng(1)
@@ -133,6 +139,16 @@ def test_recovers_simulated_parameters(errors, gaps):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("errors", ["t", *LAWS])
-def test_converges_on_real_data(errors):
-    model = bf.models.mean_covariance(bf.datasets.industries()[-360:], errors)
+@pytest.mark.parametrize("months", [360, 819])
+def test_converges_on_real_data(errors, months):
+    model = bf.models.mean_covariance(bf.datasets.industries()[-months:], errors)
     assert bf.verdict(bf.fit(model, random_seed=1, progress=False)).status == "good"
+
+
+@pytest.mark.slow
+def test_one_skewed_asset_among_many_is_found():
+    rng = np.random.default_rng(1)
+    returns = rng.normal(0, 0.04, (600, 1)) + rng.normal(0, 0.04, (600, 12))
+    returns[:, 0] = stats.skewnorm(-4, 0.04, 0.05).rvs(600, rng)
+    idata = bf.fit(bf.models.mean_covariance(returns, "skew_normal"), random_seed=1, progress=False)
+    assert_recovers(idata, {"marginal_skew": np.r_[-4, np.zeros(11)]})

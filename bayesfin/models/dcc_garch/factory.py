@@ -29,8 +29,8 @@ from bayesfin.models.parts.variance import FORMS, Dynamics, Moments
 from bayesfin.models.registry import register
 
 MOST_ASSETS = 100
-# With more assets a low-rank metric costs more to learn than it saves. The limit on depth cuts the
-# first, blind trajectories short; later ones need 15 steps.
+# This lies below `fit`'s own cap, as a low-rank metric makes 15 assets take 1.6 times as long. The
+# limit on depth cuts the first, blind trajectories short; later ones need 15 steps.
 _MOST_ASSETS_FOR_LOW_RANK = 12
 _FEW = {"adaptation": "low_rank", "tune": 400, "mass_matrix_eigval_cutoff": 1.5, "maxdepth": 7}
 _MANY = {"tune": 250, "maxdepth": 7}

@@ -206,8 +206,11 @@ def expected_responses(fit: Fitted, X: np.ndarray) -> np.ndarray:
 def draw_errors(fit: Fitted, cov: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Give `count` errors for each draw of the covariance, as draws by count by assets."""
     law, (draws, assets, _) = ELLIPTICAL[fit.options["errors"]], cov.shape
-    vectors = law.random_vectors((draws, count, assets), *law.shape_draws(fit.draws, axes=2))
-    errors, step = sample(vectors, rng), max(1, _NUMBERS_AT_ONCE // assets**2)
+    # As `law.random_vectors`, whose graph would make a small forecast's draws several times slower.
+    errors = rng.standard_normal((draws, count, assets))
+    if shape := law.shape_draws(fit.draws, axes=2):
+        errors *= sample(law.factor((draws, count, 1), *shape), rng)
+    step = max(1, _NUMBERS_AT_ONCE // assets**2)
     for block in (slice(first, first + step) for first in range(0, draws, step)):
         errors[block] = errors[block] @ np.linalg.cholesky(cov[block]).mT
     return errors

@@ -8,7 +8,6 @@ the series, and every portfolio and every subset of them has a law of the same k
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -17,15 +16,15 @@ import pytensor.tensor as pt
 from bayesfin.kernels.gaps import Complete, complete
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.kernels.student import NORMAL_DF, StudentLogCdf, student_log_cdf
+from bayesfin.kernels.triangular import log_det
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import Tensor, declare, setting
-from bayesfin.models.parts.conjugate import colour, log_det
+from bayesfin.models.parts.conjugate import colour
 from bayesfin.models.parts.errors import Elliptical, Normal, StudentT, Terms, by_date, sample
 from bayesfin.models.parts.linear import simulate_independent
 from bayesfin.models.parts.priors import Priors
 
-_PRIOR_LENGTH = 3.0  # of the vector `skew`, however many series share it
-_MOST_FOR_LOW_RANK = 20
+_COMMON_SD, _OWN_SCALE, _OWN_DF = 3.0, 2.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,6 @@ class Skewed:
     def names(self) -> tuple[str, ...]:
         """The shape parameters."""
         return ("skew", *self.base.names)
-
-    def sampler(self, series: int) -> dict[str, Any]:
-        """Give settings for NUTS. The skews of correlated series trade off against each other."""
-        return {"adaptation": "low_rank", "tune": 400} if series <= _MOST_FOR_LOW_RANK else {}
 
     def observe(
         self,
@@ -60,9 +55,7 @@ class Skewed:
 
         `weights` and `gaps` are as in `linear.observe`.
         """
-        share = setting(len(pm.modelcontext(None).coords[dims[1]]) ** -0.5)
-        default = pm.Normal.dist(0, _PRIOR_LENGTH * share)
-        skew = priors.declare("skew", default, start=0.0, scale=share, dims=dims[1:])
+        skew = _declare_skew(priors, dims[1])
         shape = self.base.declare(priors)
         tilt, _, room = self._tilt(cov, skew, *shape)
         own = tilt / pt.sqrt(pt.diagonal(cov) - room * tilt**2)
@@ -161,6 +154,20 @@ class Skewed:
         symmetric = self.base.joint_log_density(add, squares, forms.series, *shape)
         spread = add.constant(pt.log(stretch / 4) / 2 + forms.log_spread)
         return [symmetric - spread, lean, pt.as_tensor(df)]
+
+
+def _declare_skew(priors: Priors, series: str) -> Tensor:
+    """Add `skew`. By default the series share it, and one goes its own way only on evidence.
+
+    Among the many long-short portfolios, some look skewed by chance or by an outlier. A prior that
+    is as open to those as to the market makes a mode of each.
+    """
+    count = len(pm.modelcontext(None).coords[series])
+    share, default = setting(1 / count), None
+    if "skew" not in priors:
+        common = pm.Normal("common_skew", 0, _COMMON_SD)
+        default = pm.StudentT.dist(_OWN_DF, mu=common * share, sigma=_OWN_SCALE * share)
+    return priors.declare("skew", default, start=0.0, scale=_OWN_SCALE * share, dims=[series])
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ DATES = 60
 
 
 def prior(rng):
-    return normal.prior(rng) | {"skew": rng.normal(0, 3**0.5, 3), "nu": 2 + rng.exponential(10)}
+    common = rng.normal(0, 3)
+    skews = {"common_skew": common, "skew": (common + 2 * rng.standard_t(4, 3)) / 3}
+    return normal.prior(rng) | skews | {"nu": 2 + rng.exponential(10)}
 
 
 def model(truth, rng):
