@@ -9,6 +9,8 @@ from bayesfin.errors import InputError
 _PRIOR_MEAN_EXCESS = 10
 _KNOTS = np.linspace(np.log(2), np.log(200), 14)
 _FINE = np.linspace(_KNOTS[0], _KNOTS[-1], 4000)
+_STEP = 0.05  # in log nu, for slopes
+_SIMULATIONS = 30
 _MOST_ITERATIONS = 200
 _TOLERANCE = 1e-7
 _LEAST_EIGENVALUE = 1e-8
@@ -19,9 +21,9 @@ def posterior(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw correlations and degrees of freedom, from each column's ranks, which count from 0.
 
-    nu follows its prior times the profile likelihood, tempered for the noise in the ranks. Given
-    nu, the correlations are those of an inverse Wishart matrix around their estimate, with that
-    estimate's large-sample precision.
+    nu follows its prior times the profile likelihood, corrected for the bias and the noise that
+    ranks bring. Given nu, the correlations are those of an inverse Wishart matrix around their
+    estimate, with that estimate's large-sample precision.
     """
     (dates, size), normal = ranks.shape, _normal_correlations(ranks)
     if not fat_tailed:
@@ -31,12 +33,11 @@ def posterior(
     estimates, likelihoods = map(np.array, zip(*fitted, strict=True))
     log_prior = _FINE - np.exp(_FINE) / _PRIOR_MEAN_EXCESS
     profile = interpolate.CubicSpline(_KNOTS, likelihoods)(_FINE)
-    above = np.searchsorted(_KNOTS, special.softmax(profile + log_prior) @ _FINE).clip(min=1)
-    near = slice(above - 1, above + 1)
-    power = _information_kept(ranks, np.exp(_KNOTS[near]), estimates[near])
-    weights = special.softmax(power * profile + log_prior)
-    nus = np.exp(rng.choice(_FINE, draws, p=weights))
     between = interpolate.make_interp_spline(_KNOTS, estimates, k=1)
+    centre = special.softmax(profile + log_prior) @ _FINE
+    bias, power = _rank_corrections(between(centre), centre, dates, rng)
+    weights = special.softmax(power * (profile - bias * _FINE) + log_prior)
+    nus = np.exp(rng.choice(_FINE, draws, p=weights))
     corr = [_around(between(np.log(nu)), dates * (1 - 2 / (nu + size + 2)), rng) for nu in nus]
     return np.array(corr), nus
 
@@ -86,36 +87,32 @@ def _normal_correlations(ranks: np.ndarray) -> np.ndarray:
 
 def _fit_t(ranks: np.ndarray, nu: float, corr: np.ndarray) -> tuple[np.ndarray, float]:
     """Estimate the correlations by reweighting, and give the copula's log-likelihood there."""
-    x = special.stdtrit(nu, _places(ranks))[ranks]
+    quantiles = special.stdtrit(nu, _places(ranks))
+    x = quantiles[ranks]
     for _ in range(_MOST_ITERATIONS):
         squares = np.einsum("ti,ti->t", x @ np.linalg.inv(corr), x)
         corr, before = _correlations(x, 1 / (nu + squares)), corr
         if np.abs(corr - before).max() < _TOLERANCE:
             break
-    return corr, _log_density(x, nu, corr).sum()
+    joint = stats.multivariate_t(shape=corr, df=nu).logpdf(x)
+    return corr, joint.sum() - x.shape[1] * stats.t.logpdf(quantiles, nu).sum()
 
 
-def _log_density(x: np.ndarray, nu: float, corr: np.ndarray) -> np.ndarray:
-    return stats.multivariate_t(shape=corr, df=nu).logpdf(x) - stats.t.logpdf(x, nu).sum(axis=1)
+def _rank_corrections(
+    corr: np.ndarray, log_nu: float, dates: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Give the slope to take off the profile, and the power that tempers it, by simulation.
 
-
-def _information_kept(ranks: np.ndarray, nus: np.ndarray, corrs: np.ndarray) -> float:
-    """Give the share of the variance of nu's score that is not noise in the ranks.
-
-    A date moves the rank of each one above it, and so their scores too (Genest, Ghoudi and Rivest
-    1995). The score is taken as the difference between two nearby values of nu.
+    At the truth, a true likelihood's slope has mean zero and a variance equal to its curvature.
+    Ranks break both, and more so with each margin.
     """
-    densities, slopes = [], []
-    for nu, corr in zip(nus, corrs, strict=True):
-        x = special.stdtrit(nu, _places(ranks))[ranks]
-        pulls = np.linalg.solve(corr, x.T).T
-        joint = (nu + len(corr)) * pulls / (nu + np.sum(x * pulls, axis=1, keepdims=True))
-        densities.append(_log_density(x, nu, corr))
-        slopes.append(((nu + 1) * x / (nu + x**2) - joint) / stats.t.pdf(x, nu))
-    by_rank = np.take_along_axis(slopes[1] - slopes[0], ranks.argsort(axis=0), axis=0)
-    of_higher = by_rank[::-1].cumsum(axis=0)[::-1] / len(ranks)
-    own = np.var(densities[1] - densities[0])
-    return own / (own + np.take_along_axis(of_higher, ranks, axis=0).sum(axis=1).var())
+    law = stats.multivariate_t(shape=corr, df=np.exp(log_nu), seed=rng)
+    nus = np.exp(log_nu + _STEP * np.arange(-1, 2))
+    samples = (law.rvs(dates).argsort(axis=0).argsort(axis=0) for _ in range(_SIMULATIONS))
+    low, middle, high = np.transpose([[_fit_t(x, nu, corr)[1] for nu in nus] for x in samples])
+    slopes, curvature = (high - low) / (2 * _STEP), np.mean(2 * middle - low - high) / _STEP**2
+    variance = slopes.var(ddof=1) * (1 + 1 / _SIMULATIONS)
+    return slopes.mean(), np.clip(curvature / variance, 0, 1)
 
 
 def _around(corr: np.ndarray, dates: float, rng: np.random.Generator) -> np.ndarray:

@@ -21,8 +21,8 @@ def garch(returns, values=GARCH):
     return bf.at_parameters(bf.models.garch(returns), values)
 
 
-def ranks(nu, dates, rng):
-    x = stats.multivariate_t(shape=CORR, df=nu).rvs(dates, random_state=rng)
+def ranks(nu, dates, rng, corr=CORR):
+    x = stats.multivariate_t(shape=corr, df=nu).rvs(dates, random_state=rng)
     return x.argsort(axis=0).argsort(axis=0)
 
 
@@ -50,21 +50,22 @@ def test_recovers_the_dependence(nu):
         assert abs(nus.mean() - nu) < STANDARD_ERRORS * nus.std() < 2
 
 
-def coverage(nu):
+def coverage(nu, truth):
     """How often 90% intervals hold two of the correlations, and nu."""
-    rng, covered, truth = np.random.default_rng(1), [], np.array([0.7, -0.3, nu])
+    rng, covered, values = np.random.default_rng(1), [], np.array([*truth[0, 1:3], nu])
     for _ in range(200):
-        corr, nus = dependence.posterior(ranks(nu, 500, rng), nu < np.inf, 200, rng)
+        corr, nus = dependence.posterior(ranks(nu, 500, rng, truth), nu < np.inf, 200, rng)
         draws = np.column_stack([corr[:, 0, 1], corr[:, 0, 2], np.minimum(nus, 1e9)])
         low, high = np.quantile(draws, [0.05, 0.95], axis=0)
-        covered.append((low <= truth) & (truth <= high))
+        covered.append((low <= values) & (values <= high))
     return np.mean(covered, axis=0)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("nu", "which"), [(5, [0, 1, 2]), (np.inf, [0, 1])])
-def test_intervals_cover_the_truth(nu, which):
-    assert np.all(np.abs(coverage(nu)[which] - 0.9) < STANDARD_ERRORS * np.sqrt(0.09 / 200))
+@pytest.mark.parametrize(("nu", "corr"), [(5, CORR), (np.inf, CORR), (5, (1 + np.eye(40)) / 2)])
+def test_intervals_cover_the_truth(nu, corr):
+    held = coverage(nu, corr)[: 3 if nu < np.inf else 2]
+    assert np.all(np.abs(held - 0.9) < STANDARD_ERRORS * np.sqrt(0.09 / 200))
 
 
 @pytest.mark.parametrize("horizon", [1, 5])
