@@ -17,6 +17,11 @@ NOTE = "Part of the [API reference](../api.md). `docs/build_api.py` writes it fr
 LISTS = {"param": "Parameters", "attribute": "Attributes", "returns": "Returns", "raises": "Raises"}
 MARKUP = r"(?m)^ {4}.*|``[^`]+``|`[^`]+`|\*\*\w+\*\*"
 MEMBERS = property | cached_property | classmethod | staticmethod | FunctionType
+# Members that other modules call, and that users are promised nothing about.
+INTERNAL = re.compile(
+    r"Mandate\.(?!broken_by).*|.*\.(rule|resolve.*|require.*|refuse.*|for_lags|ability)"
+    r"|Semiconjugate.moments|Family.describe"
+)
 
 
 class Named(str):
@@ -70,7 +75,8 @@ def members(thing):
     return {
         key: getattr(thing, key)
         for key, member in found.items()
-        if isinstance(member, MEMBERS) and not key.startswith("_")
+        if isinstance(member, MEMBERS)
+        and not (key.startswith("_") or INTERNAL.fullmatch(f"{thing.__name__}.{key}"))
     }
 
 

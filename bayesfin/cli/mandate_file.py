@@ -18,7 +18,7 @@ from bayesfin.predictive import View
 
 _MOST_BYTES = 20_000_000
 _MODEL_NUMBERS = ("tau", "risk_aversion", "market_premium")
-_VIEW_NUMBERS = ("value", "sd", "confidence", "level")
+_VIEW_NUMBERS = ("value", "sd", "confidence", "prob")
 _CAPS = {
     "turnover": portfolio.Turnover,
     "tracking_error": portfolio.TrackingError,

@@ -130,7 +130,7 @@ def least_squares(
     factors: Any,
     *,
     risk_free: Any = None,
-    level: float = 0.9,
+    prob: float = 0.9,
     resamples: int = 2000,
     random_seed: int | np.random.Generator | None = None,
     **reading: Any,
@@ -141,7 +141,7 @@ def least_squares(
     ----------
     returns, factors, risk_free, **reading
         As in `apt`, with traded factors.
-    level : float
+    prob : float
     resamples : int
     random_seed : int or Generator, optional
 
@@ -157,7 +157,7 @@ def least_squares(
     >>> table.loc["beta", "estimate"].idxmin()
     'Utils'
     """
-    level, rng = checks.probability_level(level), seeded(random_seed)
+    prob, rng = checks.probability_level(prob, "prob"), seeded(random_seed)
     require_count(resamples, "resamples", least=100, most=100_000)
     sample, _ = check_sample(returns, factors, traded=True, risk_free=risk_free, **reading)
     X, Y = sample.design, sample.assets.to_numpy()
@@ -167,7 +167,7 @@ def least_squares(
         found.append(np.linalg.lstsq(weighted @ X, weighted @ Y)[0])
     estimates = np.array(found)
     estimates[:, 0] /= sample.per_period(1.0, "least_squares")
-    lower, upper = np.quantile(estimates[1:], [(1 - level) / 2, (1 + level) / 2], axis=0)
+    lower, upper = np.quantile(estimates[1:], [(1 - prob) / 2, (1 + prob) / 2], axis=0)
     betas = [f"beta {factor}" for factor in sample.factors] if X.shape[1] > 2 else ["beta"]
     rows = pd.MultiIndex.from_product(
         [["alpha", *betas], sample.assets.columns], names=["measure", "asset"]

@@ -28,7 +28,7 @@ def inefficiency(
     constraints: str | Iterable[str] = tuple(FLOORS),
     *,
     risk_free: float | None = None,
-    level: float = 0.9,
+    prob: float = 0.9,
     draws: int = 1000,
 ) -> Posterior:
     """Give the posterior of what a benchmark gives up against the best portfolios (Wang 1998).
@@ -48,7 +48,7 @@ def inefficiency(
         Of "unconstrained", "margin" (each weight at least -0.5) and "long_only".
     risk_free : float, optional
         An annual decimal, which total returns need.
-    level : float
+    prob : float
     draws : int
         The most posterior draws to use, evenly spaced.
 
@@ -65,7 +65,7 @@ def inefficiency(
     >>> bool(found.table.loc[("return_gap", "long_only"), "median"] > 0)
     True
     """
-    level, what = checks.probability_level(level), "inefficiency"
+    prob, what = checks.probability_level(prob, "prob"), "inefficiency"
     means, covs, rate, per_year = _posterior_moments(predictive, risk_free, draws, what)
     chosen = [constraints] if isinstance(constraints, str) else list(constraints)
     for constraint in chosen or [""]:
@@ -92,7 +92,7 @@ def inefficiency(
         sharpes["sharpe_gap", constraint] = np.maximum(sharpe - earned / risk, 0) * per_year**0.5
     found = returns | sharpes | {("correlation", "unconstrained"): earned / risk / steepest}
     frame = pd.DataFrame(found).rename_axis(index="draw", columns=["measure", "constraint"])
-    return Posterior("What the benchmark gives up, a year", frame, level)
+    return Posterior("What the benchmark gives up, a year", frame, prob)
 
 
 def certainty_equivalent_gain(
@@ -101,7 +101,7 @@ def certainty_equivalent_gain(
     risk_aversion: float,
     *,
     risk_free: float | None = None,
-    level: float = 0.9,
+    prob: float = 0.9,
     draws: int = 4000,
 ) -> Posterior:
     """Give the sure annual return that dropping exact pricing is worth (McCulloch and Rossi 1990).
@@ -118,7 +118,7 @@ def certainty_equivalent_gain(
     factors : name or list of names
     risk_aversion : float
         A, for wealth of 1.
-    risk_free, level, draws
+    risk_free, prob, draws
         As in `inefficiency`.
 
     Returns
@@ -134,7 +134,7 @@ def certainty_equivalent_gain(
     >>> gain.facts["attainable"] > 0
     True
     """
-    level, what = checks.probability_level(level), "certainty_equivalent_gain"
+    prob, what = checks.probability_level(prob, "prob"), "certainty_equivalent_gain"
     means, covs, rate, per_year = _posterior_moments(predictive, risk_free, draws, what)
     aversion = checks.number(risk_aversion, "risk_aversion", above=0)
     names = pd.Index(factors if pd.api.types.is_list_like(factors) else [factors])
@@ -149,7 +149,7 @@ def certainty_equivalent_gain(
     attainable = float(gain(predictive.mean.to_numpy(), predictive.cov.to_numpy()))
     frame = pd.DataFrame({"gain": gain(means, covs)}).rename_axis(index="draw")
     title = "Certainty-equivalent gain from assets beyond the factors, a year"
-    return Posterior(title, frame, level, {"attainable": attainable})
+    return Posterior(title, frame, prob, {"attainable": attainable})
 
 
 def _posterior_moments(

@@ -27,7 +27,7 @@ _RISK_AVERSION = 3.0
 
 def performance(
     idata: xr.DataTree,
-    level: float = 0.9,
+    prob: float = 0.9,
     *,
     model: pm.Model | None = None,
     name: str | None = None,
@@ -43,7 +43,7 @@ def performance(
     ----------
     idata : DataTree
         A fit of `capm` or `apt`.
-    level : float
+    prob : float
     model, name
         As in `forecast`.
 
@@ -60,7 +60,7 @@ def performance(
     >>> table.loc["beta", "mean"].idxmin()
     'Utils'
     """
-    level, fit = checks.probability_level(level), _pricing_fit(idata, model, name)
+    prob, fit = checks.probability_level(prob, "prob"), _pricing_fit(idata, model, name)
     sample, draws, beta = Sample.of(fit), fit.draws, fit.draws["beta"]
     per_year, scale = fit.convention.per_year("performance"), fit.convention.scale
     mean = draws["alpha"] + np.einsum("df,dfa->da", draws["factor_mean"], beta)
@@ -87,7 +87,7 @@ def performance(
     }
     frames = {key: pd.DataFrame(x, columns=sample.assets.columns) for key, x in found.items()}
     frame = pd.concat(frames, axis=1, names=["measure", "asset"]).rename_axis(index="draw")
-    return Posterior("Annual performance and risk", frame, level)
+    return Posterior("Annual performance and risk", frame, prob)
 
 
 def pricing_odds(idata: xr.DataTree) -> BayesFactor:

@@ -22,7 +22,6 @@ from bayesfin.models import garch
 from bayesfin.predictive import checks
 
 _FORECAST_OPTIONS = pd.Index(["draws", "exog", "force", "name", "parameter_uncertainty"])
-_MOST_FRACTIONS = 20
 
 
 def backtest_risk(
@@ -129,7 +128,7 @@ def backtest_risk(
         horizon=horizon,
         failures=failures,
         window=f"{windows.describe()}, refitted every {refit_every:,}",
-        in_money=bool(held.abs().sum() > _MOST_FRACTIONS),
+        in_money=checks.are_money(held),
     )
 
 

@@ -15,10 +15,9 @@ from bayesfin.plots import style
 from bayesfin.plots.inputs import require_result
 from bayesfin.plots.names import titled
 from bayesfin.plots.style import MAIN, QUIET
-from bayesfin.predictive import Predictive
+from bayesfin.predictive import Predictive, checks
 
 _SHADES = {0.5: style.PALE, 0.9: "#bdd2e5", 0.98: "#e1eaf3"}
-_MOST_FRACTIONS = 50
 _HORIZONS_OF_HISTORY, _LEAST_HISTORY = 3, 20
 
 
@@ -63,7 +62,7 @@ def fan(
     title = titled("Forecast", assets[0] if held.tolist() == [1] else "the portfolio")
     since = "" if predictive.as_of is None else f" from {when(predictive.as_of)}"
     ax = style.axes(ax, title + since, percent="y")
-    in_money = np.abs(held).sum() > _MOST_FRACTIONS
+    in_money = checks.are_money(held)
     what = "gain" if in_money else "return"
     ax.set(xlabel="periods ahead", ylabel=f"cumulative {'excess ' * predictive.excess}{what}")
     if in_money:

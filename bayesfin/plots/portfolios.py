@@ -60,7 +60,7 @@ def weights(portfolio: Any, *, ax: Axes | None = None) -> Axes:
     marks: dict[str, Any] = {"color": SECOND, "markersize": 4, "clip_on": False, "zorder": 3}
     if isinstance(portfolio, WeightIntervals):
         ax.plot(table["median"], rows, "o", label="best for known parameters: median", **marks)
-        label = f"{style.share(portfolio.level)} interval"
+        label = f"{style.share(portfolio.prob)} interval"
         ax.hlines(rows, table["lower"], table["upper"], color=SECOND, label=label)
     elif "cov" not in portfolio.predictive.missing:
         shares = portfolio.risk_contributions[table.index]

@@ -50,7 +50,7 @@ def risk_contributions(
     ax.barh(rows, table["contribution"], color=MAIN, height=0.6, label="contribution")
     ax.axvline(0, color=QUIET, linewidth=0.8)
     if "lower" in table:
-        label = f"{style.share(contributions.interval)} interval"
+        label = f"{style.share(contributions.prob)} interval"
         ax.hlines(rows, table["lower"], table["upper"], color=SECOND, label=label)
         style.legend(ax)
     return ax

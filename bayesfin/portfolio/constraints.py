@@ -114,6 +114,11 @@ class GroupLimit(Constraint):
 class Leverage(Constraint):
     """Cap the gross exposure, the sum of the absolute weights.
 
+    Parameters
+    ----------
+    limit : float
+        A multiple of wealth; 1 is a fully invested, long-only portfolio.
+
     Examples
     --------
     >>> long_130_short_30 = Leverage(1.6)
@@ -132,6 +137,11 @@ class Leverage(Constraint):
 @dataclass(frozen=True)
 class Turnover(Constraint):
     """Cap purchases plus sales, the sum of the absolute changes from ``current=``.
+
+    Parameters
+    ----------
+    limit : float
+        A fraction of wealth, for one rebalance.
 
     Examples
     --------
@@ -153,6 +163,11 @@ class Turnover(Constraint):
 @dataclass(frozen=True)
 class TrackingError(Constraint):
     """Cap the annual volatility of the return relative to ``benchmark=``.
+
+    Parameters
+    ----------
+    limit : float
+        An annual decimal.
 
     Examples
     --------
@@ -176,6 +191,11 @@ class TrackingError(Constraint):
 @dataclass(frozen=True)
 class MinReturn(Constraint):
     """Put a floor under the annual expected return, net of costs.
+
+    Parameters
+    ----------
+    limit : float
+        An annual decimal.
 
     Examples
     --------

@@ -32,24 +32,24 @@ class WeightIntervals(Displayed):
         `held`, the probability that the weight is not zero.
     draws : DataFrame
         The best weights, posterior draw by asset.
-    level : float
+    prob : float
     unsolved : int
         The posterior draws that were left out because the problem has no answer under them.
     """
 
     table: pd.DataFrame
     draws: pd.DataFrame
-    level: float
+    prob: float
     unsolved: int
 
     def _summary(self) -> Summary:
         facts = {"posterior draws": len(self.draws), "left out, unsolved": self.unsolved or None}
-        title = f"Weights with {self.level * 100:g}% credible intervals"
+        title = f"Weights with {self.prob * 100:g}% credible intervals"
         return Summary(title, facts, self.table, {"held": ".0%"}, PERCENT)
 
 
 def weight_intervals(
-    portfolio: Portfolio, level: float = 0.9, *, draws: int = 1000
+    portfolio: Portfolio, prob: float = 0.9, *, draws: int = 1000
 ) -> WeightIntervals:
     """Solve a portfolio's problem again under each posterior draw of the mean and covariance.
 
@@ -60,7 +60,7 @@ def weight_intervals(
     ----------
     portfolio : Portfolio
         Chosen for a forecast, by an optimiser that needs only moments.
-    level : float
+    prob : float
         The probability inside each equal-tailed interval.
     draws : int
         The most posterior draws to use, evenly spaced.
@@ -74,7 +74,7 @@ def weight_intervals(
     >>> weight_intervals(best).table.loc[0, ["lower", "upper"]].round(1).tolist()
     [0.4, 0.6]
     """
-    level = checks.probability_level(level)
+    prob = checks.probability_level(prob, "prob")
     require_count(draws, "draws", least=2)
     if not isinstance(portfolio, Portfolio) or portfolio._objective is None:
         raise InputError(
@@ -103,20 +103,20 @@ def weight_intervals(
         warnings.warn(left_out, DataWarning, stacklevel=2)
     rows = pd.Index(list(solved), name="draw")
     weights = pd.DataFrame(np.array(list(solved.values())), rows, portfolio.predictive.assets)
-    lower, median, upper = _quantiles(weights.to_numpy(), level)
+    lower, median, upper = _quantiles(weights.to_numpy(), prob)
     held = (weights.abs() > TOLERANCE).mean().to_numpy()
     table = portfolio.weights.to_frame().assign(lower=lower, median=median, upper=upper, held=held)
-    return WeightIntervals(table, weights, level, unsolved)
+    return WeightIntervals(table, weights, prob, unsolved)
 
 
-def frontier_bands(frontier: Frontier, level: float = 0.9) -> pd.DataFrame:
+def frontier_bands(frontier: Frontier, prob: float = 0.9) -> pd.DataFrame:
     """Give credible intervals on the true annual return and volatility of each frontier portfolio.
 
     Parameters
     ----------
     frontier : Frontier
         Traced for a forecast.
-    level : float
+    prob : float
         The probability inside each equal-tailed interval.
 
     Returns
@@ -136,7 +136,7 @@ def frontier_bands(frontier: Frontier, level: float = 0.9) -> pd.DataFrame:
     >>> bands[["return_lower", "return_upper"]].iloc[-1].round(2).tolist()
     [0.07, 0.13]
     """
-    level = checks.probability_level(level)
+    prob = checks.probability_level(prob, "prob")
     if not isinstance(frontier, Frontier):
         raise InputError("frontier_bands needs the result of frontier or resampled_frontier.")
     mandate = frontier[0]._mandate
@@ -145,7 +145,7 @@ def frontier_bands(frontier: Frontier, level: float = 0.9) -> pd.DataFrame:
     weights = frontier.weights.to_numpy()
     means = np.transpose([mandate.net_return(row, posterior.mean) for row in weights])
     sds = np.transpose([_sds(posterior, row) for row in weights])
-    returns, risks = _quantiles(means * per_year, level), _quantiles(sds * per_year**0.5, level)
+    returns, risks = _quantiles(means * per_year, prob), _quantiles(sds * per_year**0.5, prob)
     return frontier.expected_return.to_frame().assign(
         return_lower=returns[0],
         return_upper=returns[2],
@@ -289,5 +289,5 @@ def _sds(posterior: ConditionalMoments, weights: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(posterior.cov @ weights @ weights, 0))
 
 
-def _quantiles(draws: np.ndarray, level: float) -> np.ndarray:
-    return np.quantile(draws, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
+def _quantiles(draws: np.ndarray, prob: float) -> np.ndarray:
+    return np.quantile(draws, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)

@@ -29,9 +29,12 @@ class RiskContributions(Displayed):
     ----------
     measure : str
     level : float or None
-    interval : float
+    prob : float
         The probability between `lower` and `upper`.
     total : float
+    horizon : int
+    excess : bool
+        Whether the risk is that of returns over the risk-free rate.
     assets : DataFrame
         By asset: `weight`, `contribution` and `share`; `lower` and `upper` where the `Predictive`
         has posterior draws; and `error`, the standard error from simulation, where there is one.
@@ -42,8 +45,10 @@ class RiskContributions(Displayed):
 
     measure: str
     level: float | None
-    interval: float
+    prob: float
     total: float
+    horizon: int
+    excess: bool
     assets: pd.DataFrame
     factors: pd.DataFrame | None = None
 
@@ -68,12 +73,14 @@ class RiskContributions(Displayed):
     @property
     def in_money(self) -> bool:
         """Whether the weights are too large to be fractions of wealth."""
-        return bool(self.assets["weight"].abs().sum() > 50)
+        return checks.are_money(self.assets["weight"])
 
     def _summary(self) -> Summary:
         facts = {
             "total": self.total,
-            "intervals": f"{self.interval * 100:g}%" if "lower" in self.assets else None,
+            "horizon": f"{self.horizon:,} period{'s' * (self.horizon > 1)}",
+            "returns": "excess" if self.excess else None,
+            "intervals": f"{self.prob * 100:g}%" if "lower" in self.assets else None,
         }
         formats = {"share": ".1%", "weight": ",.2f" if self.in_money else ".2%"}
         amount = (",.0f" if abs(self.total) >= 1000 else ",.2f") if self.in_money else ".3%"
@@ -102,11 +109,11 @@ def volatility_parts(cov: Covariance, held: np.ndarray) -> np.ndarray:
 
 
 def attribute(
-    predictive: "Predictive", weights: object, measure: str, level: float | None, interval: float
+    predictive: "Predictive", weights: object, measure: str, level: float | None, prob: float
 ) -> RiskContributions:
     """Do the work of `Predictive.risk_contributions`."""
     require_choice(measure, MEASURES, "measure")
-    interval = checks.probability_level(interval, "interval")
+    prob = checks.probability_level(prob, "prob")
     held = checks.holdings(weights, predictive.assets)
     split: _Split
     if measure == "volatility":
@@ -115,17 +122,18 @@ def attribute(
                 'level= has no effect on volatility; pass measure="expected_shortfall" or '
                 '"value_at_risk" with it.'
             )
-        split = _Split(predictive, held, interval, deviations=1.0, drift=0.0)
+        split = _Split(predictive, held, prob, deviations=1.0, drift=0.0)
     else:
         level = checks.probability_level(_DEFAULT_LEVEL if level is None else level)
         # The measure itself refuses a level out of reach, and a tail with no mean.
         total = getattr(predictive, measure)(level, weights)
-        split = _tail_split(predictive, held, interval, measure, level, total)
+        split = _tail_split(predictive, held, prob, measure, level, total)
     assets = split.by_asset()
     total = float(assets["contribution"].sum()) if level is None else total
     assets.insert(0, "weight", held)
     factors = None if predictive.factors is None else split.by_factor(predictive.factors)
-    return RiskContributions(measure, level, interval, total, assets, factors)
+    terms = predictive.horizon, predictive.excess
+    return RiskContributions(measure, level, prob, total, *terms, assets, factors)
 
 
 @dataclass(frozen=True)
@@ -133,10 +141,12 @@ class _Tail:
     """A tail measure as a weighted sum of some draws' losses, which splits as the losses do.
 
     `edge` weighs the same draws to give the loss expected at the value at risk. For that measure,
-    `ranks` holds each draw's distance from it, in standard errors of a quantile.
+    `ranks` holds each draw's distance from it, in standard errors of a quantile. `copies` counts
+    each draw's repeats, which resampling leaves and which add no precision.
     """
 
     rows: np.ndarray
+    copies: np.ndarray
     weights: np.ndarray
     edge: np.ndarray
     ranks: np.ndarray | None = None
@@ -144,12 +154,13 @@ class _Tail:
     def parts(self, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the contribution of each column of losses in `rows`, and its standard error."""
         parts, spread = self.weights @ losses, losses - self.edge @ losses
+        noise = self.copies * self.weights**2
         if self.ranks is not None:
             # The regression's own noise, and that of the quantile, which moves along its slope.
             slope = self.ranks @ spread / (self.ranks @ self.ranks)
-            noise = self.weights**2 @ (spread - np.outer(self.ranks, slope)) ** 2
-            return parts, np.sqrt(noise + slope**2)
-        return parts, np.sqrt(self.weights**2 @ spread**2)
+            of_line = noise @ (spread - np.outer(self.ranks, slope)) ** 2
+            return parts, np.sqrt(of_line + self.copies.mean() * slope**2)
+        return parts, np.sqrt(noise @ spread**2)
 
 
 @dataclass(frozen=True)
@@ -162,7 +173,7 @@ class _Split:
 
     predictive: "Predictive"
     held: np.ndarray
-    interval: float
+    prob: float
     deviations: Any
     drift: float
     tail: _Tail | None = None
@@ -207,7 +218,7 @@ class _Split:
         parts, error = (pooled, None) if self.tail is None else self.tail.parts(losses)
         columns = {"contribution": parts + 0.0, "share": parts / (parts.sum() or 1.0) + 0.0}
         if each is not None and len(each) > 1:
-            upper = (1 + self.interval) / 2
+            upper = (1 + self.prob) / 2
             low, middle, high = np.quantile(each, [1 - upper, 0.5, upper], axis=0) + parts - pooled
             # The interval moves with the simulated part, so it carries that part's error.
             noise = 0 if error is None else risk.normal_quantile(upper) * error
@@ -222,7 +233,7 @@ class _Split:
 def _tail_split(
     predictive: "Predictive",
     held: np.ndarray,
-    interval: float,
+    prob: float,
     measure: str,
     level: float,
     total: float,
@@ -230,31 +241,33 @@ def _tail_split(
     shortfall = measure == "expected_shortfall"
     if predictive.is_normal:
         multiple = risk.normal_tail_mean(level) if shortfall else risk.normal_quantile(level)
-        return _Split(predictive, held, interval, multiple, 1.0)
-    tail = _tail(predictive.draws.to_numpy() @ -held, level, shortfall)
+        return _Split(predictive, held, prob, multiple, 1.0)
+    tail = _tail(predictive.draws.to_numpy(), held, level, shortfall)
     deviations = None
     if predictive.conditional is not None or predictive.factors is not None:
         sd = volatility_parts(predictive.cov.to_numpy(), held).sum()
         deviations = (total + predictive.mean.to_numpy() @ held) / (sd or 1.0)
-    return _Split(predictive, held, interval, deviations, 1.0, tail)
+    return _Split(predictive, held, prob, deviations, 1.0, tail)
 
 
-def _tail(losses: np.ndarray, level: float, shortfall: bool) -> _Tail:
+def _tail(draws: np.ndarray, held: np.ndarray, level: float, shortfall: bool) -> _Tail:
     """Weigh the worst draws.
 
     The one draw at the value at risk would be all noise, so the parts of that measure come from a
     straight line through its neighbours, which keeps their sum exact.
     """
-    size = risk.tail_size(len(losses), level)
+    losses, size = draws @ -held, risk.tail_size(len(draws), level)
     reach = max(size * 0.75, _LEAST_NEIGHBOURS)
     rows = np.argsort(-losses, kind="stable")[: int(size + reach) + 1]
     rank, gap = np.arange(len(rows)), losses[rows] - risk.loss_quantile(losses, level)
     near = np.abs(rank - size) <= reach
     centred = np.where(near, gap - gap[near].mean(), 0)
     edge = near / near.sum() - gap[near].mean() * centred / (centred @ centred or 1.0)
+    _, which, counts = np.unique(draws[rows], axis=0, return_inverse=True, return_counts=True)
     if shortfall:
-        return _Tail(rows, np.clip(size - rank, 0, 1) / size, edge)
-    return _Tail(rows, edge, edge, np.where(near, rank - size, 0) / np.sqrt(size * level))
+        return _Tail(rows, counts[which], np.clip(size - rank, 0, 1) / size, edge)
+    ranks = np.where(near, rank - size, 0) / np.sqrt(size * level)
+    return _Tail(rows, counts[which], edge, edge, ranks)
 
 
 def _over_root(parts: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from bayesfin.labels import by_name, listing, require_names, require_unique
 
 # Room for a correlation matrix that was stored in single precision.
 _ROUNDING = 1e-6
+_MOST_LEVERAGE = 50
 
 
 def number(value: object, what: str, *, least: float = -np.inf, above: float = -np.inf) -> float:
@@ -57,6 +58,11 @@ def holdings(weights: object, assets: pd.Index, what: str = "weights") -> np.nda
     if len(assets) > 1 and (weights is None or isinstance(weights, Real)):
         raise InputError(f"{what} must be a Series or dict with each of {listing(assets)}.")
     return finite_by_name(1.0 if weights is None else weights, assets, what)
+
+
+def are_money(weights: np.ndarray | pd.Series) -> bool:
+    """Tell whether holdings are too large to be fractions of wealth, which sets how they print."""
+    return bool(np.abs(weights).sum() > _MOST_LEVERAGE)
 
 
 def require_finite(values: np.ndarray, assets: pd.Index, what: str) -> None:

@@ -319,7 +319,7 @@ class Predictive(Displayed):
         measure: str = "volatility",
         level: float | None = None,
         *,
-        interval: float = 0.9,
+        prob: float = 0.9,
     ) -> RiskContributions:
         """Split a book's risk over the horizon into parts that sum to it.
 
@@ -330,7 +330,7 @@ class Predictive(Displayed):
         measure : {"volatility", "expected_shortfall", "value_at_risk"}
         level : float, optional
             Of the last two; 0.95 by default.
-        interval : float
+        prob : float
             The probability inside each credible interval.
 
         Examples
@@ -339,7 +339,7 @@ class Predictive(Displayed):
         >>> predictive.risk_contributions([1, 1]).by_asset.round(2).tolist()
         [0.18, 0.32]
         """
-        return attribute(self, weights, measure, level, interval)
+        return attribute(self, weights, measure, level, prob)
 
     def given(self, shocks: Any, *, others: str = "follow") -> Self:
         """Give the distribution in a scenario where some factors take set values.

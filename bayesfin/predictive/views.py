@@ -32,8 +32,8 @@ class View:
     confidence : float, optional
         How far to move from the prior to the view: 0 is no view and 1 an exact one.
     interval : (lower, upper), optional
-        A range centred on `value` that holds the expected return with probability `level`.
-    level : float, optional
+        A range centred on `value` that holds the expected return with probability `prob`.
+    prob : float, optional
         0.95 by default.
 
     Examples
@@ -50,7 +50,7 @@ class View:
     sd: float | None = None
     confidence: float | None = None
     interval: tuple[float, float] | None = None
-    level: float | None = None
+    prob: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "assets", _pairs(self.assets))
@@ -63,13 +63,13 @@ class View:
             raise InputError(f"confidence runs from 0 to 1, like 0.6, not {self.confidence:g}.")
         if self.interval is not None:
             object.__setattr__(self, "interval", _centred(self.interval, self.value))
-        if self.level is not None:
-            probability_level(self.level)
+        if self.prob is not None:
+            probability_level(self.prob, "prob")
             if self.interval is None:
-                raise InputError("A view's level= has no effect without interval=; leave it out.")
+                raise InputError("A view's prob= has no effect without interval=; leave it out.")
 
     def __repr__(self) -> str:
-        options = {key: getattr(self, key) for key in ("sd", "confidence", "interval", "level")}
+        options = {key: getattr(self, key) for key in ("sd", "confidence", "interval", "prob")}
         stated = "".join(f", {key}={value}" for key, value in options.items() if value is not None)
         return f"View({dict(self.assets)}, {self.value}{stated})"
 
@@ -86,7 +86,7 @@ class View:
         if self.sd is not None:
             return self.sd**2
         if self.interval is not None:
-            deviations = normal_quantile((1 + (self.level or 0.95)) / 2)
+            deviations = normal_quantile((1 + (self.prob or 0.95)) / 2)
             return ((self.interval[1] - self.interval[0]) / 2 / deviations) ** 2
         confidence = default_confidence if self.confidence is None else self.confidence
         return prior_variance * (1 - confidence) / confidence if confidence else np.inf

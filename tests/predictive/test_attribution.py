@@ -54,10 +54,18 @@ def test_draws_give_the_closed_form_within_the_stated_error(measure):
     np.testing.assert_allclose(stated, parts.std(axis=0), rtol=4.5 / 300**0.5)
 
 
+@pytest.mark.parametrize("measure", TAILS)
+def test_repeated_draws_add_no_precision(measure):
+    once = sampled(4000)
+    thrice = bf.Predictive.from_draws(pd.concat([once.draws] * 3, ignore_index=True))
+    errors = [each.risk_contributions(BOOK, measure).assets["error"] for each in (once, thrice)]
+    np.testing.assert_allclose(*errors, rtol=0.05)  # the tail's edge moves by a draw or two
+
+
 def test_intervals_are_quantiles_of_the_parts_given_the_parameters():
     covs = stats.invwishart(40, COV * 36).rvs(500, random_state=1)
     given = ConditionalMoments(np.tile(MEAN, (500, 1)), covs)
-    found = NORMAL.replace(conditional=given).risk_contributions(BOOK, TAILS[0], interval=0.8)
+    found = NORMAL.replace(conditional=given).risk_contributions(BOOK, TAILS[0], prob=0.8)
     each = [
         NORMAL.replace(cov=pd.DataFrame(cov, NAMES, NAMES)).risk_contributions(BOOK, TAILS[0])
         for cov in covs
@@ -92,7 +100,7 @@ def test_an_empty_book_has_no_risk(measure):
     [
         ({"level": 0.99}, "no effect on volatility"),
         ({"measure": "cvar"}, "expected_shortfall"),
-        ({"interval": 90}, "interval must be"),
+        ({"prob": 90}, "prob must be"),
     ],
 )
 def test_bad_arguments(arguments, message):

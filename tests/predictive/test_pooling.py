@@ -142,7 +142,7 @@ def test_impossible_views_are_refused(pool, views, message):
         ({"confidence": 1}, 0),
         ({"confidence": 0}, np.inf),
         ({"interval": (0.03, 0.07)}, (0.02 / 1.959964) ** 2),
-        ({"interval": [0.03, 0.07], "level": 0.8}, (0.02 / 1.281552) ** 2),
+        ({"interval": [0.03, 0.07], "prob": 0.8}, (0.02 / 1.281552) ** 2),
     ],
 )
 def test_a_view_states_its_error(options, variance):
@@ -160,7 +160,7 @@ def test_a_view_states_its_error(options, variance):
         ("a", 0.05, {"sd": -0.01}, "at least 0"),
         ("a", 0.05, {"interval": (0.04, 0.09)}, "centred"),
         ("a", 0.05, {"interval": 0.02}, "a pair"),
-        ("a", 0.05, {"level": 0.9}, "no effect"),
+        ("a", 0.05, {"prob": 0.9}, "no effect"),
         (["a", "a"], 0.05, {}, "repeats"),
         ({"a": 0}, 0.05, {}, "at least one asset"),
         ({"a": np.nan}, 0.05, {}, "finite"),
