@@ -212,6 +212,26 @@ def test_long_run_volatility_and_horizon_variance_match_simulation(variance):
     assert_mean(level(sds), level(point.posterior["long_run_volatility"].item()))
 
 
+@pytest.mark.parametrize("arma", [{"ar": 0.4}, {"ar": 0.3, "ma": -0.7}])
+def test_the_compounded_mean_includes_the_correlation_between_periods(arma):
+    model = garch(errors="normal", mean="zero", **dict.fromkeys(arma, 1))
+    point = bf.at_parameters(model, coefficients("garch") | arma | {"omega": 0.5})
+    predictive = bf.forecast(point, 10, random_seed=1)
+    assert_mean(predictive.draws.to_numpy().T, predictive.mean.item())
+
+
+@pytest.mark.parametrize("variance", ["gjr", "egarch", "absolute"])
+def test_moments_with_volatility_in_the_mean_match_simulation(variance):
+    model = garch(variance, errors="normal", mean="zero", in_mean=True, kind="log")
+    values = coefficients(variance) | {"risk_premium": 0.5}
+    values["gamma"] *= 2
+    predictive = bf.forecast(bf.at_parameters(model, values), 30, draws=20_000, random_seed=1)
+    logs, growth = np.log1p(predictive.draws.to_numpy().T), 1 + predictive.mean.item()
+    spread = np.log1p(predictive.cov.iloc[0, 0] / growth**2)
+    assert_mean(logs, np.log(growth) - spread / 2)
+    assert_mean((logs - logs.mean()) ** 2, spread)
+
+
 def test_one_percent_of_t4_returns_breach_the_var():
     values = {"mu": 0.0, "omega": 0.05, "alpha": 0.1, "beta": 0.8, "nu": 4.0}
     predictive = bf.forecast(bf.at_parameters(garch(), values), random_seed=1)

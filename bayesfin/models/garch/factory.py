@@ -177,9 +177,8 @@ def _check_regressors(tables: Mapping[str, pd.DataFrame], form: Squared) -> None
         refuse_cells(table.isna(), what, "has no value", "fill it in, or drop that date")
         require_variation(table, what)
         require_distinct(table, what)
-    if "variance_exog" in tables and not isinstance(form, Log):
-        remedy = 'the variance could then be too, so square it or use variance="egarch"'
-        refuse_cells(tables["variance_exog"] < 0, "variance_exog", "is negative", remedy)
+    if "variance_exog" in tables:
+        form.require_regressors(tables["variance_exog"], "variance_exog")
 
 
 def _regressors(

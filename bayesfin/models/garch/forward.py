@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 
 from bayesfin.kernels import variance as kernel
@@ -45,7 +46,13 @@ def run(fit: Fitted, ahead: Ahead | None = None) -> Run:
         if key not in fit.tables:
             return None
         table = fit.tables[key]
-        return np.vstack([table, ahead.regressors(table.columns)]) if ahead else table.to_numpy()
+        if ahead:
+            coming = ahead.regressors(table.columns)
+            assert ahead.exog is not None
+            table = pd.concat([table, pd.DataFrame(coming, ahead.exog.index, table.columns)])
+        if key == "variance_exog":
+            form.require_regressors(table, "exog")
+        return table.to_numpy()
 
     returns = np.r_[fit.returns.to_numpy()[:, 0], np.full(horizon, np.nan)]
     everywhere = np.zeros((fit.size, len(returns)))
@@ -75,34 +82,50 @@ def run(fit: Fitted, ahead: Ahead | None = None) -> Run:
 def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     """Simulate returns after the last date."""
     blocks = [_simulate(block, ahead) for block in fit.in_blocks(len(fit.returns) + ahead.horizon)]
-    paths, sds, mean, variances, responses = (
+    paths, sds, means, expected_sds, impulses = (
         np.concatenate(parts, axis=-2) for parts in zip(*blocks, strict=True)
     )
+    variances, steady_sds, widening = expected_sds**2, sds, 1.0
     if FORMS[fit.options["variance"]].code != kernel.SQUARED and ahead.horizon > 1:
         # No closed form, and for a fat-tailed EGARCH no finite mean: average over the paths.
-        later = sds[..., 1:] ** 2
-        variances[:, 1:] = np.minimum(later, np.quantile(later, _WINSORISED_AT, axis=(0, 1))).mean(
-            0
-        )
-    moments = mean.sum(1)[:, None], np.sum(responses**2 * variances, axis=1)[:, None, None]
-    missing = LAWS[fit.options["errors"]].missing(fit.draws)
-    return Simulation(paths[..., None], *moments, {"volatility": sds}, missing=missing)
+        steady_sds = np.minimum(sds, np.quantile(sds, _WINSORISED_AT, axis=(0, 1)))
+        variances[:, 1:] = np.mean(steady_sds[..., 1:] ** 2, axis=0)
+    if "risk_premium" in fit.draws and ahead.horizon > 1:
+        # Nor has the premium on later volatility, whose moves add to the shocks' or offset them.
+        premium = fit.draws["risk_premium"][:, None]
+        shocks = np.sum(paths - means - premium * (sds - expected_sds), axis=-1)
+        earned = np.concatenate([sds[..., :1], steady_sds[..., 1:]], axis=-1)
+        average = expected_sds * earned.mean(axis=(0, 1)) / expected_sds.mean(axis=0)
+        surprises = np.sum(premium * (earned - average), axis=-1)
+        means = means + premium * (average - expected_sds)
+        widening = np.mean((shocks + surprises) ** 2) / np.mean(shocks**2)
+    # A shock acts on its own period and on those that are left after it.
+    total = widening * np.sum(impulses.cumsum(axis=1)[:, ::-1] ** 2 * variances, axis=1)
+    within_periods = np.sum(np.cumsum(impulses**2, axis=1)[:, ::-1] * variances, axis=1)
+    return Simulation(
+        paths[..., None],
+        means.sum(axis=1)[:, None],
+        total[:, None, None],
+        {"volatility": sds},
+        serial_cov=(total - within_periods)[:, None, None],
+        missing=LAWS[fit.options["errors"]].missing(fit.draws),
+    )
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> tuple[np.ndarray, ...]:
     result = run(fit, ahead)
-    responses = _effect_on_sum(result.weights, ahead.horizon)
-    return result.paths, result.path_sds, result.expected_path, result.expected_sds**2, responses
+    impulses = _impulses(result.weights, ahead.horizon)
+    return result.paths, result.path_sds, result.expected_path, result.expected_sds, impulses
 
 
-def _effect_on_sum(weights: np.ndarray, horizon: int) -> np.ndarray:
-    """Give how much each period's shock adds to the sum of returns, through the ARMA terms."""
+def _impulses(weights: np.ndarray, horizon: int) -> np.ndarray:
+    """Give what a shock adds to its own return and to each later one, through the ARMA terms."""
     ar, ma = weights[..., kernel.DEVIATION], weights[..., kernel.RESIDUAL]
     impulse = np.zeros((len(weights), horizon + ar.shape[1]))
     impulse[:, 0], impulse[:, 1 : 1 + ma.shape[1]] = 1, ma
     for step in range(horizon if ar.any() else 0):
         impulse[:, step + 1 : step + 1 + ar.shape[1]] += ar * impulse[:, [step]]
-    return np.cumsum(impulse[:, :horizon], axis=1)[:, ::-1]
+    return impulse[:, :horizon]
 
 
 def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
@@ -125,9 +148,8 @@ def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
     def of(block: Fitted) -> np.ndarray:
         result = run(block)
         e, variance = (pt.as_tensor(x[:, seen]) for x in (result.residuals, result.sds**2))
-        return evaluate([law.log_density(Terms(), e, variance, *law.shape_draws(block.draws, 1))])[
-            0
-        ]
+        shape = law.shape_draws(block.draws, axes=1)
+        return evaluate([law.log_density(Terms(), e, variance, *shape)])[0]
 
     return np.concatenate([of(block) for block in fit.in_blocks(len(fit.returns))])
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesfin.data.tables import refuse_cells
 from bayesfin.errors import InputError
 from bayesfin.kernels import variance as kernel
 from bayesfin.models.parts.bounded import candidates, known, support
@@ -66,6 +68,11 @@ class Squared:
         """Solve persistence(x) = 1."""
         return (1 - persistence(0)) / (persistence(1) - persistence(0))
 
+    def require_regressors(self, table: pd.DataFrame, what: str) -> None:
+        """Refuse regressors in the variance that could make it negative."""
+        remedy = 'the variance could then be too, so square it or use variance="egarch"'
+        refuse_cells(table < 0, what, "is negative", remedy)
+
 
 class Absolute(Squared):
     """sd = omega + alpha |e| + gamma |e| [e < 0] + beta sd."""
@@ -114,6 +121,9 @@ class Log(Squared):
         drift = omega + sums["alpha"] * self.expected_news(z)[0]
         # Where beta is within rounding of 1 the level is beyond any float.
         return pt.exp(pt.clip(drift / (1 - sums["beta"]), -600, 600))
+
+    def require_regressors(self, table: pd.DataFrame, what: str) -> None:
+        """Any will do."""
 
 
 FORMS = {
