@@ -24,6 +24,7 @@ from bayesfin.predictive import Predictive, risk
 # Each forecast has this many draws in its tail, which makes a 99% VaR steady to about 1%.
 _TAIL_DRAWS, _LEAST_DRAWS, _MOST_DRAWS = 500, 20_000, 1_000_000
 _POSTERIOR_DRAWS = 1000
+_OVERLAP = 5  # dates, enough to show their frequency
 
 type Figures = tuple[float, float]
 
@@ -62,9 +63,11 @@ class Forecaster:
         if not any(fit.family.filters for fit in fits):
             figures = self._unfiltered(predict, later, steps)
         elif isinstance(made, Average):
-            figures = [self._figures(predict(**self._news(later[:n], reading))) for n in steps]
+            news = (self._news(past, later[:n], reading) for n in steps)
+            figures = [self._figures(predict(**each)) for each in news]
         else:
-            figures = list(self._filtered(fits[0], self._news(later, reading), steps, rng))
+            unseen = len(later) - steps
+            figures = list(self._filtered(fits[0], self._news(past, later, reading), unseen, rng))
         terms = fits[0].convention
         return Block(figures, terms.excess, terms.periods_per_year, reading)
 
@@ -83,15 +86,17 @@ class Forecaster:
         return [self._figures(predict(exog=after(exog, later[:n]))) for n in steps]
 
     def _filtered(
-        self, fit: Fitted, news: dict[str, Any], steps: np.ndarray, rng: np.random.Generator
+        self, fit: Fitted, news: dict[str, Any], unseen: np.ndarray, rng: np.random.Generator
     ) -> Iterator[Figures]:
-        options, rows = self._options, len(fit.returns) + steps
+        """Forecast with each count of `unseen` rows at the end of the news held back."""
+        options = self._options
         draws, exog = options["draws"], options["exog"]
         fit = fit.thinned(_POSTERIOR_DRAWS) if options["parameter_uncertainty"] else fit.at_mean()
         if news:
             fit = with_new_data(fit, news["new_data"], exog, news["risk_free"])
-            if self.horizon == 1 and exog is None and "onwards" in fit.family.abilities:
-                return self._in_one_pass(fit, rows, draws, rng)
+        rows = len(fit.returns) - unseen * bool(news)
+        if news and self.horizon == 1 and exog is None and "onwards" in fit.family.abilities:
+            return self._in_one_pass(fit, rows, draws, rng)
         known = (replace(fit, tables={k: v.iloc[:n] for k, v in fit.tables.items()}) for n in rows)
         return (self._figures(predictive_of(x, self.horizon, draws, exog, rng)) for x in known)
 
@@ -106,7 +111,9 @@ class Forecaster:
             losses = -size * np.maximum(fit.convention.to_simple(values.ravel()), -1)
             yield risk.loss_quantile(losses, self.level), risk.tail_mean(losses, self.level)
 
-    def _news(self, later: pd.DataFrame, reading: Reading | None) -> dict[str, Any]:
+    def _news(
+        self, past: pd.DataFrame, later: pd.DataFrame, reading: Reading | None
+    ) -> dict[str, Any]:
         """Give the keywords with which `forecast` takes in the returns since the fit."""
         if later.isna().all(axis=None):
             return {}
@@ -121,6 +128,11 @@ class Forecaster:
                 "Between refits, exog and a Series of risk_free are matched with the returns by "
                 "date; give both dates."
             )
+        if has_dates(later):  # the fit's last dates show that none is skipped, even at a closure
+            overlap = past.loc[past.index < later.index[0], later.columns][-_OVERLAP:]
+            later = pd.concat([overlap, later])
+        else:
+            later = later.reset_index(drop=True)
         return {"new_data": later, "risk_free": rate if np.ndim(rate) else None}
 
     def _figures(self, predictive: Predictive) -> Figures:

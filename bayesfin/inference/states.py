@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayesfin.display import Displayed, Summary
 from bayesfin.errors import InputError
-from bayesfin.inference.updating import trusted, with_new_data
+from bayesfin.inference.updating import REGRESSOR_TABLES, trusted, with_new_data
 from bayesfin.labels import require_choice, seeded
 from bayesfin.models.fitted import Fitted
 
@@ -205,6 +205,8 @@ def with_states(
         raise InputError(f"prob must be between 0 and 1, such as 0.9; got {prob!r}.")
     fit = trusted(idata, model, name, force)
     compute = fit.family.ability(ability)
+    if exog is not None and (new_data is None or not set(REGRESSOR_TABLES) & set(fit.tables)):
+        raise InputError("exog has no effect here, except on new_data for a model with regressors.")
     return with_new_data(fit, new_data, exog, risk_free), compute, seeded(random_seed)
 
 

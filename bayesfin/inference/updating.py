@@ -22,6 +22,9 @@ from bayesfin.models.fitted import Fitted
 REGRESSOR_TABLES = ("X", "exog", "variance_exog")
 # Those that it continues on the dates of new data only, because the model forecasts them too.
 _FORECAST_TABLES = ("predictors",)
+_OTHER_UNIT = 30  # times the size of the moves
+_SAME_SERIES = 0.999  # a correlation
+_ROUNDING = 0.01  # of a standard deviation
 
 
 def trusted(idata: xr.DataTree, model: pm.Model | None, name: str | None, force: bool) -> Fitted:
@@ -55,28 +58,19 @@ def with_new_data(fit: Fitted, new_data: Any, exog: Any, risk_free: pd.Series | 
             "latest returns; fit it again on the longer data."
         )
     old = fit.returns
-    new = _later_rows(old, as_table(new_data, "new_data"))
-    convention = fit.convention
-    checked = check_returns(
-        new,
-        "new_data",
-        must_vary=False,
-        kind=convention.kind,
-        unit=convention.unit,
-        periods_per_year=convention.periods_per_year,
-        risk_free=risk_free if needs_rates else convention.risk_free,
-    )
-    _require_same_scale(old, checked.table)
-    returns = checked.table.mask(checked.zeros & fit.options.get("stale_zeros", False))
-    tables = dict(fit.tables) | {fit.response: pd.concat([old, returns.reindex(new.index)])}
-    for key in {*REGRESSOR_TABLES, *_FORECAST_TABLES} & set(tables):
-        if exog is None or not isinstance(exog, pd.DataFrame | pd.Series):
+    new = _placed_after(old, _with_columns_of(old, as_table(new_data, "new_data")))
+    returns = _as_the_fit_reads(new, fit, risk_free)
+    later = _later_rows(old, returns)
+    tables = dict(fit.tables) | {fit.response: pd.concat([old, returns[later]])}
+    if keys := [key for key in (*REGRESSOR_TABLES, *_FORECAST_TABLES) if key in tables]:
+        if not isinstance(exog, pd.DataFrame | pd.Series):
             raise InputError("new_data needs exog=, with the regressors on its dates.")
-        later = on_dates_of(new, as_table(exog, "exog"), ("new_data", "exog"))
-        later = later.reindex(columns=tables[key].columns)
-        refuse_cells(later.isna(), "exog", "has no value", "give one for each date of new_data")
-        tables[key] = pd.concat([tables[key], later])
-    return replace(fit, tables=tables)
+        names = _regressor_names(fit, keys)
+        values = on_dates_of(new, _regressor_table(exog, names), ("new_data", "exog"))
+        values = values[later].reindex(columns=names)
+        refuse_cells(values.isna(), "exog", "has no value", "give one for each date of new_data")
+        tables |= {key: pd.concat([tables[key], values[tables[key].columns]]) for key in keys}
+    return replace(fit, tables={key: x.rename_axis(old.index.name) for key, x in tables.items()})
 
 
 def with_start(fit: Fitted, start: Any) -> Fitted:
@@ -88,21 +82,18 @@ def coming_regressors(fit: Fitted, exog: Any, horizon: int) -> pd.DataFrame | No
     """Give the rows of `exog` for the periods after the fit's data."""
     if exog is None or set(_FORECAST_TABLES) & set(fit.tables):
         return None
-    known = [fit.tables[key].columns for key in REGRESSOR_TABLES if key in fit.tables]
-    if not known:
+    if not (keys := [key for key in REGRESSOR_TABLES if key in fit.tables]):
         raise InputError(f"exog has no effect on this {fit.family.name}, which has no regressors.")
-    names = pd.Index(np.concatenate(known)).unique()
+    names, rows = _regressor_names(fit, keys), fit.returns.index
     if isinstance(exog, dict) or (isinstance(exog, pd.Series) and exog.index.isin(names).all()):
         exog = pd.DataFrame(dict(exog), index=range(horizon))
-    table = as_table(exog, "exog")
-    if len(names) == 1 and not isinstance(exog, pd.DataFrame):
-        table.columns = names
+    table = _regressor_table(exog, names)
     require_names(table.columns, names, "exog")
     if has_dates(table) and has_dates(fit.returns):
-        past = (
-            on_dates_of(table, fit.returns.notna() * 1.0, ("exog", "the fit")).notna().any(axis=1)
-        )
-        table = table[~past & (table.index > fit.returns.index[-1])].iloc[:horizon]
+        past = on_dates_of(table, fit.returns.notna() * 1.0, ("exog", "the fit")).notna()
+        table = table[~past.any(axis=1) & (table.index > rows[-1])].iloc[:horizon]
+    elif _are_numbered(table.index, rows) and not table.index.equals(pd.RangeIndex(horizon)):
+        table = table[table.index > rows[-1]].iloc[:horizon]
     if len(table) != horizon:
         raise InputError(
             f"exog needs a row for each of {horizon} coming periods, and has {len(table)}."
@@ -111,34 +102,108 @@ def coming_regressors(fit: Fitted, exog: Any, horizon: int) -> pd.DataFrame | No
     return table
 
 
-def _later_rows(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+def _regressor_names(fit: Fitted, keys: list[str]) -> pd.Index:
+    """Give the names that `exog` goes by, unless one of them stands for two series."""
+    columns = pd.concat([fit.tables[key] for key in keys], axis=1)
+    for name in columns.columns[columns.columns.duplicated()]:
+        if columns[name].nunique(axis=1).max() > 1:
+            raise InputError(
+                f"{' and '.join(keys)} give the name {name!r} to different series, so exog= can't "
+                "tell them apart; rename one, and fit again."
+            )
+    return columns.columns.unique()
+
+
+def _regressor_table(exog: Any, names: pd.Index) -> pd.DataFrame:
+    table = as_table(exog, "exog")
+    if len(names) == 1 == table.shape[1] and not isinstance(exog, pd.DataFrame):
+        table.columns = names
+    return table
+
+
+def _are_numbered(*indexes: pd.Index) -> bool:
+    return all(index.dtype.kind == "i" and index.is_monotonic_increasing for index in indexes)
+
+
+def _with_columns_of(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     unnamed = new.columns.equals(pd.Index(["new_data"])) or new.columns.equals(pd.RangeIndex(1))
     if old.shape[1] == 1 == new.shape[1] and (unnamed or old.columns[0] in (0, "returns")):
         new.columns = old.columns
     require_names(new.columns, old.columns, "new_data")
-    new = new[old.columns]
-    if not (has_dates(old) or has_dates(new)):
-        return new.set_axis(pd.RangeIndex(len(old), len(old) + len(new)))
-    seen = on_dates_of(new, old, ("new_data", "the fit")).notna().any(axis=1)
-    last = old.index[-1]
-    if seen.any() or new.index[0] <= last:
+    return new[old.columns]
+
+
+def _placed_after(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """Number the rows of a bare array on from the fit's; dates and other numbers stay."""
+    if has_dates(old) or has_dates(new):
+        return new
+    if _are_numbered(old.index, new.index):
+        whole_series = len(new) > len(old) and old.corrwith(new).min() > _SAME_SERIES
+        if new.index[0] != 0 or whole_series:
+            return new
+    first = old.index.max() + 1 if old.index.dtype.kind == "i" else len(old)
+    return new.set_axis(pd.RangeIndex(first, first + len(new)))
+
+
+def _as_the_fit_reads(new: pd.DataFrame, fit: Fitted, rates: pd.Series | None) -> pd.DataFrame:
+    """Check returns, take the risk-free rate off, and drop stale zeros if the fit did."""
+    known, convention = new.dropna(axis="columns", how="all"), fit.convention
+    if known.empty:
+        return new
+    if rates is not None:  # or the returns that lack a rate would be left out
+        rate = on_dates_of(new, as_table(rates, "risk_free"), ("new_data", "risk_free"))
+        lacking = rate[new.notna().any(axis=1)].isna()
+        refuse_cells(lacking, "risk_free", "has no value", "give one for each date of new_data")
+    checked = check_returns(
+        known,
+        "new_data",
+        must_vary=False,
+        kind=convention.kind,
+        unit=convention.unit,
+        periods_per_year=convention.periods_per_year,
+        risk_free=convention.risk_free if rates is None else rates,
+    )
+    return checked.table.reindex_like(new).mask((new == 0) & fit.options.get("stale_zeros", False))
+
+
+def _later_rows(old: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
+    """Mark the rows that come after the fit's, once it is clear that they follow straight on.
+
+    Rows that repeat the fit's show that, and that the unit is the same, whatever comes next.
+    """
+    if not (has_dates(old) or has_dates(new) or _are_numbered(old.index, new.index)):
+        _require_same_scale(old, new)
+        return np.full(len(new), True)
+    names, last = ("new_data", "the fit"), old.index[-1]
+    if has_dates(old) or has_dates(new):
+        rows = on_dates_of(new, pd.DataFrame(np.arange(len(old)), old.index), names)[0]
+    else:
+        rows = pd.Series(np.arange(len(old)), old.index).reindex(new.index)
+    repeated = rows.notna().to_numpy()
+    before = old.iloc[rows[repeated].astype(int)].to_numpy()
+    differs = (new[repeated] - before).abs() > _ROUNDING * old.std()
+    refuse_cells(differs, "new_data", "differs from the fit's data", "pass only the later dates")
+    later = ~repeated & (new.index > last)
+    if not later.any():
+        raise InputError(f"new_data has no date after {when(last)}, where the fit's data ends.")
+    if (rows == len(old) - 1).any():
+        return later
+    first, regular = new.index[later][0], not has_dates(old) or frequency(old.index)
+    if regular and first - last > 1.5 * np.diff(old.index.to_numpy()).max():
         raise InputError(
-            f"new_data starts on {when(new.index[0])}, and the fit's data ends on {when(last)}; "
-            "pass only the later dates."
+            f"new_data goes on from {when(first)}, long after the fit's data ends on {when(last)}; "
+            "include the dates between, as NaN if their returns are unknown. If the market was "
+            "closed, start new_data with the fit's last few dates."
         )
-    longest = np.diff(old.index.to_numpy()).max()
-    if frequency(old.index) and new.index[0] - last > 1.5 * longest:
-        raise InputError(
-            f"new_data starts on {when(new.index[0])}, long after the fit's data ends on "
-            f"{when(last)}; include the dates between, as NaN if their returns are unknown."
-        )
-    return new
+    _require_same_scale(old, new[later])
+    return later
 
 
 def _require_same_scale(old: pd.DataFrame, new: pd.DataFrame) -> None:
-    """Catch decimals after a fit in percent, which no check of the values alone can see."""
-    ratio = (new.abs().mean() / old.abs().mean()).min()
-    if new.count().min() >= 5 and 0 < ratio < 1 / 30:
-        raise InputError(
-            f"new_data moves {1 / ratio:.0f} times less than the fit's data; use the same unit."
-        )
+    """Catch another unit than the one that the fit stated, which the values alone don't show."""
+    moves = (new.abs() / old.abs().mean()).loc[:, new.count() >= 5]
+    # A crash can't lift a median, and stale prices hardly sink a mean.
+    less, more = moves.mean().min(), moves.median().max()
+    if 0 < less < 1 / _OTHER_UNIT or more > _OTHER_UNIT:
+        factor = f"{more:.0f} times more" if more > _OTHER_UNIT else f"{1 / less:.0f} times less"
+        raise InputError(f"new_data moves {factor} than the fit's data; use the same unit.")

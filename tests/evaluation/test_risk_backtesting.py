@@ -149,6 +149,24 @@ def test_an_average_filters_through_the_models_that_can():
     assert found == pytest.approx(alone, rel=4.5 * ERROR)
 
 
+@pytest.mark.parametrize("averaged", [False, True])
+def test_a_market_closure_right_after_a_refit_skips_no_date(averaged):
+    y = SP500[:"2001-09-19"][-103:]
+    values = {"mu": 0, "omega": 4e-6, "alpha": 0.15, "beta": 0.8, "nu": 5}
+
+    def model(past):
+        point = bf.at_parameters(bf.models.garch(past), values)
+        return bf.average({"only": point}, {"only": 1}) if averaged else point
+
+    found = run(y, model, window=100, random_seed=1).value_at_risk
+    expected = [
+        bf.forecast(model(y[:n]), random_seed=2).value_at_risk(0.99) for n in (100, 101, 102)
+    ]
+    np.testing.assert_allclose(found, expected, rtol=4.5 * ERROR)
+    with pytest.raises(bf.InputError, match="If the market was closed"):
+        bf.forecast(model(y[:100]), new_data=y[100:])
+
+
 def test_predictors_without_dates_are_refused_between_refits():
     y, x = BOTH.reset_index(drop=True).T.to_numpy()
     y, x = pd.Series(y, name="y"), pd.Series(x, name="x")

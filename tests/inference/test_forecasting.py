@@ -31,6 +31,66 @@ def test_new_data_equals_the_longer_series_and_changes_nothing_before_it():
     )
 
 
+@pytest.mark.parametrize("first", [0, 240, 250])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_rows_that_the_fit_has_are_not_counted_twice(first, numbered):
+    y = Y.reset_index(drop=True) if numbered else Y
+    found = bf.volatility(garch_at(y[:250]), new_data=y[first:])
+    pd.testing.assert_frame_equal(found, bf.volatility(garch_at(y)), check_freq=False)
+
+
+def test_rows_with_numbers_for_dates_keep_their_regressors():
+    y = Y.reset_index(drop=True).mask(np.arange(300) == 0)  # as pct_change leaves it
+    x = bf.datasets.nasdaq()[-300:].reset_index(drop=True).rename(None)
+    values = {k: v for k, v in GARCH.items() if k != "mu"} | {"intercept": 0.0, "coef": [0.7]}
+    point = bf.at_parameters(bf.models.garch(y[:250], exog=x[:250]), values)
+    for later in (y[250:260], y[250:260].to_numpy()):
+        found = bf.forecast(point, new_data=later, exog=x, draws=10)
+        assert found.mean.item() == pytest.approx(0.7 * x[260])
+        assert bf.volatility(point, new_data=later, exog=x).index.tolist() == [*range(1, 260)]
+    with pytest.raises(bf.InputError, match="each of 10 coming periods, and has 0"):
+        bf.forecast(point, 10, new_data=y[250:260], exog=x[250:260])
+    with pytest.raises(bf.InputError, match="include the dates between"):
+        bf.forecast(point, new_data=y[260:], exog=x)
+
+
+def test_new_dates_with_no_return_only_let_time_pass():
+    point = garch_at()
+    variance = bf.forecast(point, draws=10).cov.iloc[0, 0]
+    found = bf.forecast(point, new_data=Y[250:251] * np.nan, draws=10)
+    assert found.cov.iloc[0, 0] == pytest.approx(2e-6 + 0.95 * variance)
+
+
+@pytest.mark.parametrize(("unit", "fitted", "later"), [("decimal", 1, 100), ("percent", 100, 1)])
+def test_new_data_in_another_unit_is_refused(unit, fitted, later):
+    point = garch_at(Y[:250] * fitted, unit=unit, kind="log")
+    with pytest.raises(bf.InputError, match="use the same unit"):
+        bf.forecast(point, new_data=Y[250:] * later)
+
+
+def test_no_new_return_is_lost_for_want_of_a_rate():
+    rates = pd.Series(1e-4, Y.index)
+    with pytest.raises(bf.InputError, match=r"risk_free.* has no value on 2018-12-31"):
+        bf.forecast(garch_at(risk_free=rates), new_data=Y[250:], risk_free=rates[:-1])
+
+
+def test_regressors_that_would_give_a_wrong_variance_are_refused():
+    x = bf.datasets.nasdaq()[-300:]
+    values = {k: v for k, v in GARCH.items() if k != "mu"}
+    values |= {"intercept": 0.0, "coef": [0.7], "delta": [0.01]}
+    point = bf.at_parameters(bf.models.garch(Y[:250], exog=x, variance_exog=x**2), values)
+    with pytest.raises(bf.InputError, match="to different series"):
+        bf.forecast(point, exog=x)
+    point = bf.at_parameters(bf.models.garch(Y[:250], exog=x**2, variance_exog=x**2), values)
+    assert bf.forecast(point, exog=x**2, draws=10).mean.item() == pytest.approx(
+        0.7 * x.iloc[250] ** 2
+    )
+    with pytest.raises(bf.InputError, match="is negative on 2018-10-18"):
+        bf.forecast(point, exog=x)
+    with pytest.raises(bf.InputError, match="exog has no effect"):
+        bf.volatility(point, exog=x)
+
+
 def test_a_later_risk_free_rate_or_regressor_changes_nothing():
     bills = bf.datasets.factors()["RF"]
     changed = bills.mask(bills.index > "2016", 0.01)
@@ -103,7 +163,8 @@ def test_an_edited_likelihood_is_refused():
         ({"horizon": 0}, "horizon must be"),
         ({"horizon": 10**5}, "past the limit"),
         ({"horizon": 10**4, "draws": 10**7}, r"needs about [\d,.]+ GB.*shorter horizon"),
-        ({"new_data": Y[240:]}, "pass only the later dates"),
+        ({"new_data": Y[240:] * 2}, "differs from the fit's data on 2018-10-04"),
+        ({"new_data": Y[240:250]}, "no date after 2018-10-17"),
         ({"new_data": Y[280:]}, "include the dates between"),
         ({"new_data": Y[250:] * 100}, "looks like percent"),
         ({"new_data": Y[250:].rename("other")}, "unknown name 'other'"),
