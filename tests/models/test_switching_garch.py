@@ -142,6 +142,14 @@ def test_simulating_then_filtering_gives_the_same_variances(form):
     np.testing.assert_allclose(found[6:], path["volatility"][6:], rtol=1e-6)
 
 
+def test_a_stationary_start_is_sorted_with_its_regime():
+    values = TWO | {"omega": np.array([0.9, 0.05])}
+    posterior = bf.at_parameters(switching(initial_variance="stationary"), values).posterior
+    found = sorted_states(posterior.to_dataset(), "regime", "long_run_volatility")
+    assert np.diff(found["long_run_volatility"]) > 0
+    np.testing.assert_allclose(found["initial_variance"], found["long_run_volatility"] ** 2)
+
+
 def test_regimes_are_ordered_with_the_right_jacobian():
     model = switching(regimes=3)
     levels = uncompiled(model, model.replace_rvs_by_values([model["long_run_volatility"]]))

@@ -119,8 +119,10 @@ def switching_garch(
         if mean == "constant":
             p["mu"] = series.declare_mean(given, "mu")
         long_run = p["omega"] / (1 - persistence)
+        # Long-run variances need their dimension, or sorting the regimes would pass them by.
+        along = regime if isinstance(initial_variance, str) else None
         p["initial_variance"] = declare_initial_variance(
-            initial_variance, series, p | {"persistence": persistence}, long_run, process
+            initial_variance, series, p | {"persistence": persistence}, long_run, process, along
         )
         _observe(series, law, p, depth, allowed)
 
