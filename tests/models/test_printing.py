@@ -16,3 +16,8 @@ def test_data_scaled_priors_print_their_numbers():
     assert "beta ~ Bounded(Beta(2, 1), 0, f(alpha))" in text
     assert "<constant>" not in model.str_repr(formatting="latex")
     assert "beta ~ Bounded(Beta(2, 1), 0, 0.75)" in pm.do(model, {"alpha": 0.25}).str_repr()
+
+
+def test_a_stretched_beta_prints_its_numbers():
+    text = bf.models.stochastic_volatility(RETURNS).str_repr()
+    assert "phi ~ Bounded(2 Beta(5, 1.5) - 1, -1, 1)" in text

@@ -116,7 +116,10 @@ def stochastic_volatility(
 
 def _correlation(priors: Priors, name: str, a: float, b: float, start: float) -> Tensor:
     default = as_distribution(2 * pm.Beta.dist(a, b) - 1)
-    return priors.declare(name, default, lower=-1.0, upper=1.0, start=setting(start))
+    variable = priors.declare(name, default, lower=-1.0, upper=1.0, start=setting(start))
+    if name not in priors:  # PyMC can't print a function of a distribution, but prints its name
+        variable.owner.inputs[1].name = f"2 Beta({a}, {b}) - 1"
+    return variable
 
 
 def _autoregression(priors: Priors, guide: Guide, series: Series) -> tuple[Tensor, Tensor, Tensor]:
