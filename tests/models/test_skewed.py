@@ -121,9 +121,9 @@ def simulated(nu=None):
     """Normal vectors, reflected where a hidden correlated number is negative."""
     rng = np.random.default_rng(1)
     joint = rng.multivariate_normal(
-        np.zeros(4), np.block([[SCALE, DELTA[:, None]], [DELTA, 1]]), 1500
+        np.zeros(4), np.block([[SCALE, DELTA[:, None]], [DELTA, 1]]), 3000
     )
-    factor = np.sqrt(nu / rng.chisquare(nu, (1500, 1))) if nu else 1
+    factor = np.sqrt(nu / rng.chisquare(nu, (3000, 1))) if nu else 1
     return pd.DataFrame(LOCATION + joint[:, :3] * np.sign(joint[:, 3:]) * factor)
 
 
