@@ -51,7 +51,9 @@ def grs(returns: Any, factors: Any, *, risk_free: Any = None, **reading: Any) ->
     >>> bf.evaluation.grs(bf.datasets.industries(), factors["Mkt-RF"], risk_free=factors["RF"]).df
     (12, 806)
     """
-    sample, _ = check_sample(returns, factors, traded=True, risk_free=risk_free, **reading)
+    sample, _ = check_sample(
+        returns, factors, traded=True, gaps=False, risk_free=risk_free, **reading
+    )
     (dates, assets), X = sample.assets.shape, sample.design
     spare = dates - assets - sample.factors.shape[1]
     if spare < 1:
@@ -96,7 +98,9 @@ def fama_macbeth(
     >>> list(bf.evaluation.fama_macbeth(returns, factors["HML"], risk_free=factors["RF"]).index)
     ['zero_beta', 'HML']
     """
-    sample, _ = check_sample(returns, factors, traded=False, risk_free=risk_free, **reading)
+    sample, _ = check_sample(
+        returns, factors, traded=False, gaps=False, risk_free=risk_free, **reading
+    )
     (dates, assets), own = sample.assets.shape, slice(int(zero_beta), None)
     names = ["zero_beta"] * bool(zero_beta) + list(sample.factors)
     exposures = np.column_stack([np.ones((assets, int(zero_beta))), sample.coefficients[1:].T])
@@ -159,7 +163,9 @@ def least_squares(
     """
     prob, rng = checks.probability_level(prob, "prob"), seeded(random_seed)
     require_count(resamples, "resamples", least=100, most=100_000)
-    sample, _ = check_sample(returns, factors, traded=True, risk_free=risk_free, **reading)
+    sample, _ = check_sample(
+        returns, factors, traded=True, gaps=False, risk_free=risk_free, **reading
+    )
     X, Y = sample.design, sample.assets.to_numpy()
     found = [sample.coefficients]
     for _ in range(resamples):

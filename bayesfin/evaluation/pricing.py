@@ -166,7 +166,9 @@ def weights_by_belief(
     """
     if priors is not None and not isinstance(priors, Diffuse):
         raise InputError("weights_by_belief needs a closed form, so priors can only be Diffuse().")
-    sample, _ = check_sample(returns, factors, traded=True, risk_free=risk_free, **reading)
+    sample, _ = check_sample(
+        returns, factors, traded=True, gaps=True, risk_free=risk_free, **reading
+    )
     choose = portfolio or partial(
         max_utility, risk_aversion=_RISK_AVERSION, bounds=None, budget=None
     )

@@ -20,6 +20,7 @@ from bayesfin.models.parts.building import data, dim, new_model, setting
 from bayesfin.models.parts.linear import data_with_gaps
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.parts.separate import observe_separately
+from bayesfin.models.pricing.sample import require_same_unit
 from bayesfin.models.registry import register
 from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.joint import require_independent
@@ -75,6 +76,7 @@ def hierarchical_betas(
     refuse_cells(F.isna(), "factors", "has no value", "fill it in, or drop that date")
     require_dates(len(F), F.shape[1] + 3, "hierarchical_betas")
     require_variation(F, "factors")
+    require_same_unit(Y, F, checked.convention)
     require_independent(with_constant(F), "their covariance", "or combine them")
     if Y.shape[1] < _LEAST_ASSETS:
         raise InputError(

@@ -71,3 +71,8 @@ def test_a_short_history_leans_on_the_others_and_the_forecast_holds_market_risk(
 def test_refusals(returns, factors, priors, message):
     with pytest.raises(bf.InputError, match=message):
         bf.models.hierarchical_betas(returns, factors, priors=priors)
+
+
+def test_decimal_factors_beside_percent_returns_are_refused():
+    with pytest.raises(bf.InputError, match="both in percent"):
+        bf.models.hierarchical_betas(100 * RETURNS, MARKET, unit="percent")

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 
 import bayesfin as bf
@@ -11,6 +13,12 @@ ALL = bf.datasets.factors()[-120:]
 RF, FACTORS = ALL["RF"], ALL[["Mkt-RF", "HML"]]
 TOTAL = bf.datasets.industries().iloc[-120:, :4]
 EXCESS = TOTAL.sub(RF, axis=0)
+
+
+def with_late_starters():
+    late = TOTAL.copy()
+    late.iloc[:90, 0] = late.iloc[:40, 2] = np.nan
+    return late
 
 
 def exact(draws=None, returns=TOTAL, **options):
@@ -41,9 +49,10 @@ def test_no_belief_gives_the_sample_means():
     np.testing.assert_allclose(predictive.mean, EXCESS.join(FACTORS).mean(), rtol=1e-9)
 
 
+@pytest.mark.parametrize("returns", [TOTAL[-20:], with_late_starters()], ids=["whole", "late"])
 @pytest.mark.parametrize("sd", [0, 0.02, np.inf])
-def test_closed_form_moments_equal_those_of_the_draws(sd):
-    idata = exact(5000, TOTAL[-20:], mispricing_sd=sd)
+def test_closed_form_moments_equal_those_of_the_draws(sd, returns):
+    idata = exact(5000, returns, mispricing_sd=sd, expected_alpha=None if sd else 0.03)
     predictive, draws = bf.forecast(idata, draws=100), idata.posterior
     gaps = draws["mu"].to_numpy() - predictive.mean.to_numpy()
     assert_mean(draws["mu"], predictive.mean)
@@ -136,6 +145,7 @@ def test_premia_of_factors_that_are_not_traded_are_recovered(sd):
         ({"returns": TOTAL.assign(HML=TOTAL.sum(axis=1) / 4)}, "both an asset and a factor"),
         ({"returns": TOTAL.iloc[:, :2], "traded": False}, "more than 2 assets"),
         ({"returns": TOTAL[-5:]}, "at least 6 dates"),
+        ({"returns": TOTAL.assign(new=ALL["SMB"][-5:])}, "'new' has under 6 dates"),
         ({"priors": {"alpha": 0}, "mispricing_sd": 0.01}, "replaces the mispricing prior"),
         ({"expected_alpha": pd.Series({"Gold": 0.01})}, "unknown name 'Gold'"),
     ],
@@ -143,3 +153,100 @@ def test_premia_of_factors_that_are_not_traded_are_recovered(sd):
 def test_refusals(changes, message):
     with pytest.raises(bf.InputError, match=message):
         bf.models.apt(**{"returns": TOTAL, "factors": FACTORS, "risk_free": RF} | changes)
+
+
+@pytest.mark.parametrize("traded", [True, False])
+def test_a_gap_is_integrated_out_of_the_likelihood(traded):
+    options = {"returns": with_late_starters(), "traded": traded, "mispricing_sd": np.inf}
+    fit = as_fitted(idata := exact(8, **options))
+    draw = {k: v.to_numpy()[0, 0] for k, v in idata.posterior.items()}
+    mu, cov, rows = draw.pop("mu"), draw.pop("cov"), fit.returns.to_numpy()
+
+    def marginal(rows, mu, cov):
+        return [
+            stats.multivariate_normal(mu[seen], cov[np.ix_(seen, seen)]).logpdf(row[seen])
+            for row, seen in zip(rows, ~np.isnan(rows), strict=True)
+        ]
+
+    expected = marginal(rows, mu, cov)
+    assert len(expected) == 120
+    np.testing.assert_allclose(fit.family.ability("log_likelihood")(fit, None)[0], expected)
+    if not traded:
+        expected = marginal(
+            rows - FACTORS.values @ draw["beta"], draw["alpha"], draw["residual_cov"]
+        )
+    model = bf.models.apt(factors=FACTORS, risk_free=RF, **options)
+    np.testing.assert_allclose(log_density(model, "returns", **draw), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("sd", [0, 0.02])
+def test_evidence_with_late_starters_is_a_ratio_of_matrix_t_densities(sd):
+    fit = as_fitted(exact(8, with_late_starters(), mispricing_sd=sd, expected_alpha=0.03))
+    belief = fit.family.ability("belief")(fit)
+    prior, Y, expected = belief.prior, fit.returns.to_numpy()[:, :4] - 0.03 / 12, 0.0
+    # Given the factors, any assets are matrix t on their shared dates, and each newcomer adds the
+    # density of its dates with it over that of the same dates without it.
+    X = belief.sample.design * [bool(sd), 1, 1]
+    order = [1, 3, 2, 0]
+    for first, count, sign in [(0, 2, 1), (40, 3, 1), (40, 2, -1), (90, 4, 1), (90, 3, -1)]:
+        assets = order[:count]
+        rows = np.eye(120 - first) + X[first:] @ np.linalg.solve(prior.precision, X[first:].T)
+        law = stats.matrix_t(None, rows, prior.scale[np.ix_(assets, assets)], prior.df - 3)
+        expected += sign * law.logpdf(Y[first:, assets])
+    expected += belief.factor_prior.log_evidence(np.ones((120, 1)), FACTORS.to_numpy())
+    assert belief.log_evidence() == pytest.approx(expected, abs=1e-6)
+
+
+def test_with_no_belief_late_starters_follow_stambaugh():
+    late = with_late_starters()
+    found = bf.forecast(exact(8, late, mispricing_sd=np.inf, priors=bf.priors.Diffuse()), draws=2)
+    mean = EXCESS.join(FACTORS).mean()
+    for young, longer in (("Manuf", ["Durbl", "Enrgy"]), ("NoDur", ["Durbl", "Enrgy", "Manuf"])):
+        X = EXCESS[longer].join(FACTORS)[late[young].notna()]
+        B = np.linalg.lstsq(np.c_[np.ones(len(X)), X], EXCESS[young][X.index])[0]
+        mean[young] = B[0] + mean[X.columns] @ B[1:]
+    np.testing.assert_allclose(found.mean, mean)
+    # The long histories' residual covariance is IW(T - K - 1 - 2 short ones, S).
+    X, long = np.c_[np.ones(120), FACTORS], EXCESS[["Durbl", "Enrgy"]].to_numpy()
+    residuals = long - X @ np.linalg.lstsq(X, long)[0]
+    idata = exact(5000, late, mispricing_sd=np.inf, priors=bf.priors.Diffuse())
+    drawn = idata.posterior["residual_cov"].to_numpy()[..., 1::2, 1::2]
+    assert_mean(drawn, stats.invwishart(120 - 3 - 2, residuals.T @ residuals).mean())
+
+
+def test_scattered_gaps_cost_only_their_own_dates():
+    returns = with_late_starters()
+    returns.iloc[100, 1] = np.nan
+    with pytest.warns(bf.DataWarning, match="Left out 1 of 120"):
+        assert as_fitted(exact(8, returns)).returns.count().tolist() == [29, 119, 79, *[119] * 3]
+    with pytest.warns(bf.DataWarning, match="Left out 91 of 120"):
+        assert bf.evaluation.grs(returns, FACTORS, risk_free=RF).df == (4, 23)
+
+
+@pytest.mark.slow
+def test_nuts_agrees_with_exact_draws_for_late_starters():
+    options = {"returns": with_late_starters(), "expected_alpha": {"NoDur": 0.03}}
+    model = bf.models.apt(factors=FACTORS, risk_free=RF, **options)
+    sampled, drawn = bf.fit(model, random_seed=1, progress=False), exact(**options)
+    assert bf.verdict(sampled).status == "good"
+    for name in ("alpha", "beta", "residual_cov", "mu", "cov"):
+        assert_same_mean(sampled.posterior[name], drawn.posterior[name])
+
+
+def test_fixing_a_computed_variable_is_refused():
+    model = pm.do(bf.models.apt(TOTAL, FACTORS, risk_free=RF), {"mu": np.zeros(6)})
+    draw = exact(8).posterior.isel(chain=[0]).to_dataset().drop_vars("mu")
+    with pytest.raises(bf.InputError, match="computes 'mu'"):
+        bf.forecast(xr.DataTree.from_dict({"posterior": draw}), model=model, force=True)
+
+
+def test_rival_models_of_numbered_assets_are_averaged():
+    def weights(returns):
+        options = {"risk_free": RF, "expected_alpha": {returns.columns[0]: 0.01}}
+        models = {n: bf.models.apt(returns, FACTORS.iloc[:, :n], **options) for n in (1, 2)}
+        fits = {n: bf.fit(m, method="exact", draws=8, progress=False) for n, m in models.items()}
+        pooled = bf.average(fits)
+        assert set(bf.forecast(pooled, draws=10).assets) == {*returns, *FACTORS}
+        return pooled.weights
+
+    np.testing.assert_allclose(weights(TOTAL.set_axis([14, 13, 12, 11], axis=1)), weights(TOTAL))

@@ -1,5 +1,6 @@
 """The CAPM and the APT, with a prior on how far they misprice assets."""
 
+from functools import partial
 from numbers import Real
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -17,8 +18,9 @@ from bayesfin.models.parts import conjugate
 from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
 from bayesfin.models.parts.closed_form import why_inexact
 from bayesfin.models.parts.conjugate import Rows
+from bayesfin.models.parts.densities import ByDate
 from bayesfin.models.parts.errors import Normal
-from bayesfin.models.parts.linear import LinearPrior, observe
+from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.pricing import forward
 from bayesfin.models.pricing.likelihood import observe_jointly
@@ -104,7 +106,7 @@ def apt(
     Parameters
     ----------
     returns : DataFrame, Series or array
-        Simple returns, dates by assets.
+        Simple returns, dates by assets. One that starts late leaves the others their whole history.
     factors : DataFrame, Series or array
         If traded, **excess** or long-short returns in the unit of `returns`.
     risk_free : Series or float
@@ -138,7 +140,9 @@ def apt(
     >>> bf.forecast(bf.fit(model, method="exact")).mean.size
     15
     """
-    sample, held = check_sample(returns, factors, traded=traded, risk_free=risk_free, **reading)
+    sample, held = check_sample(
+        returns, factors, traded=traded, gaps=True, risk_free=risk_free, **reading
+    )
     belief = check_belief(sample, mispricing_sd, expected_alpha, isinstance(priors, Diffuse))
     premia = _premia(belief, traded, zero_beta)
     names = ["alpha", "beta", "residual_cov", "factor_mean", "factor_cov"]
@@ -150,8 +154,11 @@ def apt(
         )
     of_assets = LinearPrior(given, belief.prior, belief.posterior)
     of_factors = LinearPrior(given, belief.factor_prior, belief.factor_posterior)
-    assets, table = sample.assets.columns, held.table
-    securities = table.columns.astype(str) if traded and assets.dtype.kind == "i" else table.columns
+    assets, securities = (
+        names.astype(str) if names.inferred_type == "mixed-integer" else names
+        for names in (sample.assets.columns, held.table.columns)
+    )
+    table = held.table
 
     with new_model(name) as model:
         date, asset = dim("date", table.index), dim("asset", assets)
@@ -177,34 +184,41 @@ def apt(
         pm.Deterministic("mu", mu * 1, dims=security)
         pm.Deterministic("cov", cov, dims=(security, dim("security_b", securities)))
 
-        observed = data("observed_returns", table, date, security)
-        if traded:
-            observe_jointly(
-                "returns", observed, (date, security), mu, beta, whitener, factor_whitener
-            )
-        else:
+        observed, dims = data_with_gaps("observed_returns", table, date, security), (date, security)
+        normal = partial(observe, law=Normal(), shape=())
+        if not traded:
             f = data("observed_factors", sample.factors, date, factor)
-            ones = pt.ones((f.shape[0], 1))
+            ones, near = pt.ones((f.shape[0], 1)), of_assets.guide.mean
             X, B = pt.concatenate([ones, f], axis=1), pt.concatenate([alpha, beta])
-            for label, y, column, design, coefficients, W, linear in (
-                ("returns", observed, security, X, B, whitener, of_assets),
-                ("factors", f, factor, ones, factor_mean, factor_whitener, of_factors),
-            ):
-                linear_model = {"X": design, "B": coefficients, "whitener": W}
-                near, dims = linear.guide.mean, (date, column)
-                observe(label, y, dims, law=Normal(), shape=(), near=near, **linear_model)
+            normal(
+                "returns",
+                observed,
+                dims,
+                X=X,
+                B=B,
+                whitener=whitener,
+                near=near,
+                gaps=sample.has_gaps,
+            )
+            dims, near = (date, factor), of_factors.guide.mean
+            normal("factors", f, dims, X=ones, B=factor_mean, whitener=factor_whitener, near=near)
+        elif sample.has_gaps:
+            ones, near = pt.ones((observed.shape[0], 1)), table.mean().to_numpy()[None]
+            W = conjugate.whitener(cov)
+            normal("returns", observed, dims, X=ones, B=mu[None], whitener=W, near=near, gaps=True)
+        else:
+            observe_jointly("returns", observed, dims, mu, beta, whitener, factor_whitener)
 
     inexact = "premia of factors that are not traded have no closed form" if premia else None
     inexact = inexact or why_inexact(given)
     proper = traded and not inexact and belief.prior.proper
     large = len(assets) > _MOST_ASSETS_FOR_NUTS
+    sampler = {"tune": 600} if sample.has_gaps else of_assets.sampler(guide_is_exact=not inexact)
     return _FAMILY.describe(
         model,
         held,
         given.names,
-        sampler={"adaptation": "low_rank"}
-        if premia
-        else of_assets.sampler(guide_is_exact=not inexact),
+        sampler={"adaptation": "low_rank"} if premia else sampler,
         unstored=["cov"] if large else [],
         inexact=inexact,
         method="exact" if large else "nuts",
@@ -276,7 +290,7 @@ def _priced_alpha(
     if not belief.ratio:
         return pm.Deterministic("alpha", centre[0], dims=asset)[None]
     worth = 1 / belief.ratio
-    seen = setting(sample.assets.mean().to_numpy()[None]) - setting(means[None]) @ beta
+    seen = setting(sample.filled.mean(axis=0)[None]) - setting(means[None]) @ beta
     blend = centre + setting(dates / (dates + worth)) * (seen - centre)
     rows = Rows(centre, np.array([[worth]])), Rows(blend, np.array([[dates + worth]]))
     return conjugate.coefficients("alpha", *rows, W, (asset,), (1,))[None]
@@ -303,7 +317,7 @@ _FAMILY = register(
     "apt",
     simulate=forward.simulate,
     exact=forward.exact,
-    log_likelihood=forward.log_likelihood,
+    log_likelihood=ByDate(forward.law_of_returns).log_likelihood,
     belief=forward.belief_of,
     also_pricing=_also_pricing,
 )

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayesfin.errors import InputError
+from bayesfin.labels import listing
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
+from bayesfin.models.parts.densities import DatedLaw
 from bayesfin.models.parts.linear import simulate_independent
 from bayesfin.models.pricing.posterior import Belief
 from bayesfin.models.pricing.sample import Sample
@@ -46,21 +48,20 @@ def exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndar
 
 def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     """Simulate all that can be held."""
-    mu, cov = implied_moments(fit.draws, fit.options["traded"])
-    simulation = simulate_independent(fit, ahead, mu[:, None], cov)
+    law = law_of_returns(fit)
+    simulation = simulate_independent(fit, ahead, law.means, law.cov)
     if not fit.exact:
         return simulation
     (mean, pooled), held = belief_of(fit).moments(ahead.horizon), len(fit.assets)
     return replace(simulation, pooled=(mean[:held], pooled[:held, :held]))
 
 
-def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
-    """Give each date's log density of all that can be held, not given that date's factors."""
-    returns, densities = fit.returns.to_numpy(), []
-    for block in fit.in_blocks(returns.size + returns.shape[1] ** 2):
-        mu, cov = implied_moments(block.draws, fit.options["traded"])
-        whiteners = np.linalg.inv(np.linalg.cholesky(cov))
-        squares = np.sum(((returns - mu[:, None]) @ whiteners.mT) ** 2, axis=2)
-        log_dets = np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
-        densities.append(log_dets - (squares + returns.shape[1] * np.log(2 * np.pi)) / 2)
-    return np.concatenate(densities)
+def law_of_returns(fit: Fitted) -> DatedLaw:
+    """Give each date's law of all that can be held, not given that date's factors."""
+    if fixed := [name for name in ("mu", "cov") if name in fit.constants]:
+        raise InputError(
+            f"A pricing model computes {listing(fixed)}, so fixing it has no effect; fix alpha, "
+            "beta, residual_cov, factor_mean or factor_cov."
+        )
+    mu, cov = implied_moments(fit.draws, fit.options["traded"])
+    return DatedLaw(fit.returns.to_numpy(), mu[:, None], cov)

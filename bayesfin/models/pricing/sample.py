@@ -13,6 +13,7 @@ from bayesfin.data.tables import require_dates, require_variation
 from bayesfin.errors import InputError
 from bayesfin.labels import listing
 from bayesfin.models.fitted import Fitted
+from bayesfin.priors.histories import are_nested
 
 _DATES_TO_SEE_A_LOSS = 36
 _MOST_SCALE_RATIO = 30
@@ -20,7 +21,10 @@ _MOST_SCALE_RATIO = 30
 
 @dataclass(frozen=True)
 class Sample:
-    """Assets' excess returns and factors on the same dates, in the input's unit."""
+    """Assets' excess returns and factors on the same dates, in the input's unit.
+
+    An asset may have gaps, as NaN, if its dates lie within those of each longer history.
+    """
 
     assets: pd.DataFrame
     factors: pd.DataFrame
@@ -45,9 +49,23 @@ class Sample:
         return with_constant(self.factors).to_numpy()
 
     @cached_property
+    def counts(self) -> np.ndarray:
+        """Each asset's number of dates."""
+        return self.assets.count().to_numpy()
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some asset lacks some date."""
+        return bool(self.counts.min() < len(self.assets))
+
+    @cached_property
     def coefficients(self) -> np.ndarray:
-        """The least-squares alphas, then a row of betas for each factor."""
-        return np.linalg.lstsq(self.design, self.assets.to_numpy())[0]
+        """The least-squares alphas, then a row of betas for each factor, from each own history."""
+        Y, found = self.assets.to_numpy(), np.empty((self.design.shape[1], len(self.counts)))
+        for alike in self.counts == np.unique(self.counts)[:, None]:
+            rows = ~np.isnan(Y[:, alike.argmax()])
+            found[:, alike] = np.linalg.lstsq(self.design[rows], Y[np.ix_(rows, alike)])[0]
+        return found
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -57,7 +75,13 @@ class Sample:
     @cached_property
     def residual_variances(self) -> np.ndarray:
         """Each asset's, with the divisor T - K - 1."""
-        return np.sum(self.residuals**2, axis=0) / (len(self.design) - self.design.shape[1])
+        return np.nansum(self.residuals**2, axis=0) / (self.counts - self.design.shape[1])
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """Returns with no gap, and with each asset's own coefficients and residual variance."""
+        stretch = np.sqrt(len(self.assets) / self.counts)
+        return self.design @ self.coefficients + np.nan_to_num(self.residuals) * stretch
 
     def per_period(self, annual: Any, what: str) -> Any:
         """Convert an annual decimal to the input's unit and frequency."""
@@ -67,9 +91,12 @@ class Sample:
 
 
 def check_sample(
-    returns: Any, factors: Any, *, traded: bool, risk_free: Any, **reading: Any
+    returns: Any, factors: Any, *, traded: bool, gaps: bool, risk_free: Any, **reading: Any
 ) -> tuple[Sample, Returns]:
-    """Check the data of a pricing model; also give the returns of all that can be held."""
+    """Check the data of a pricing model; also give the returns of all that can be held.
+
+    With `gaps`, a short history leaves the other assets all of theirs.
+    """
     if risk_free is None:
         raise InputError(
             "A pricing model needs risk_free=: a Series of returns per period, an annual rate, or "
@@ -85,16 +112,40 @@ def check_sample(
         table = table.add_prefix("factor_")
     others = {"factors": table}
     checked = check_returns(returns, "returns", others, risk_free=risk_free, **reading)
-    checked = checked.complete_dates()
+    checked = _nested(checked) if gaps else checked.complete_dates()
+    if isinstance(returns, pd.DataFrame) and returns.columns.inferred_type == "mixed-integer":
+        # Numbered assets and a rival's factor keep the names that the rival gives them.
+        checked = replace(checked, table=checked.table.set_axis(returns.columns, axis=1))
     sample = Sample(checked.table, checked.others["factors"], checked.convention)
     if len(shared := sample.assets.columns.intersection(sample.factors.columns)):
         raise InputError(f"{listing(shared)} is both an asset and a factor; drop it from returns.")
-    require_dates(len(sample.assets), table.shape[1] + 4, "A pricing model of these factors")
+    needed = table.shape[1] + 4
+    require_dates(len(sample.assets), needed, "A pricing model of these factors")
+    if len(short := sample.assets.columns[sample.counts < needed]):
+        raise InputError(f"returns: {listing(short)} has under {needed} dates; drop the asset.")
     require_variation(sample.joint, "returns and factors")
     if traded:
         _require_excess_returns(sample)
     _require_own_risk(sample)
     return sample, replace(checked, table=sample.joint) if traded else checked
+
+
+def _nested(checked: Returns) -> Returns:
+    """Leave out dates until the histories lie one within another, which the closed form needs."""
+    present = checked.table.notna()
+    usable = present.any(axis=1) & checked.others["factors"].notna().all(axis=1)
+    excused = ~present if are_nested(present[usable].to_numpy()) else ~present.cummax()
+    kept = replace(checked, table=checked.table.mask(excused, 0.0).where(usable)).complete_dates()
+    return replace(kept, table=checked.table.loc[kept.table.index])
+
+
+def require_same_unit(assets: pd.DataFrame, factors: pd.DataFrame, convention: Convention) -> None:
+    """Refuse decimal factors beside returns in percent, which would make betas 100 times larger."""
+    ratio = assets.std().median() / factors.std().max()
+    if convention.unit == "percent" and ratio > _MOST_SCALE_RATIO:
+        raise InputError(
+            f"The factors move {ratio:.0f} times less than the returns; pass both in percent."
+        )
 
 
 def _require_excess_returns(sample: Sample) -> None:
@@ -105,11 +156,7 @@ def _require_excess_returns(sample: Sample) -> None:
             f"factors: {listing(factors.columns[safe])} hardly ever loses, so it is no excess "
             "return. Drop a risk-free rate from the factors; for other series pass traded=False."
         )
-    ratio = sample.assets.std().median() / factors.std().max()
-    if sample.convention.unit == "percent" and ratio > _MOST_SCALE_RATIO:
-        raise InputError(
-            f"The factors move {ratio:.0f} times less than the returns; pass both in percent."
-        )
+    require_same_unit(sample.assets, factors, sample.convention)
 
 
 def _require_own_risk(sample: Sample) -> None:
