@@ -279,14 +279,16 @@ def test_distances_follow_their_law_where_the_views_are_sound():
     assert "2: Canada - USA" in repr(found)
 
 
+@pytest.mark.parametrize("late", [0, 70])
 @pytest.mark.parametrize("skip", [0, 1])
-def test_momentum_against_a_loop(skip):
-    returns = bf.datasets.industries().iloc[-100:]
+def test_momentum_against_a_loop(skip, late):
+    returns = bf.datasets.industries().iloc[-100:].copy()
+    returns.iloc[:late, 0] = np.nan
 
     def held(end):
-        window = np.log1p(returns.iloc[end - skip - 9 : end - skip])
-        order = (window.sum() / window.std()).sort_values().index
-        losers, winners = 1 / window.std()[order[:3]], 1 / window.std()[order[-3:]]
+        window = np.log1p(returns.iloc[end - skip - 9 : end - skip]).dropna(axis=1)
+        order, side = (window.sum() / window.std()).sort_values().index, window.shape[1] // 4
+        losers, winners = 1 / window.std()[order[:side]], 1 / window.std()[order[-side:]]
         return pd.concat([winners / winners.sum(), -losers / losers.sum()])
 
     earned = 12 * pd.Series([(held(t) * returns.iloc[t]).sum() for t in range(9 + skip, 100)])
@@ -354,3 +356,13 @@ def test_an_asset_that_starts_late_keeps_every_date_of_the_others():
         for row, seen in zip(returns.to_numpy(), returns.notna().to_numpy(), strict=True)
     ]
     np.testing.assert_allclose(log_density(model, "returns", history_mean=mean, cov=cov), expected)
+
+
+def test_a_tau_fixed_by_priors_scales_the_views_too():
+    view = bf.View("Manuf", 0.1, confidence=0.6)
+    options = {"cov": 12 * RETURNS.cov(), "market_weights": WEIGHTS, "views": view}
+    model = bf.models.black_litterman(**options, priors={"tau": 0.2})
+    expected = 0.2 * 12 * RETURNS["Manuf"].var() * 0.4 / 0.6
+    assert model["view_sd"].get_value().item() ** 2 == pytest.approx(expected)
+    with pytest.raises(bf.InputError, match="'tau' has no effect"):
+        bf.models.black_litterman(**options, tau=0.1, priors={"tau": 0.2})

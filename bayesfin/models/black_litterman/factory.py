@@ -1,7 +1,8 @@
 """Expected returns from market equilibrium, with an investor's views as observations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
@@ -177,6 +178,9 @@ def black_litterman(
     given = Priors(priors, names, joint=bool(market.years))
     _refuse("with a prior on it", risk_aversion=sets_aversion and "risk_aversion" in given)
     years = scenarios.years if scenarios else market.years
+    if isinstance(priors, Mapping) and isinstance(priors.get("tau"), Real):
+        _refuse("where priors fixes it", tau=tau is not None)
+        tau = priors["tau"]  # so that it scales the views' errors too
     default_tau = 1 / years if years else _TAU
     tau = default_tau if tau is None else number(tau, "tau", above=0)
     level = _LEVEL if level is None else probability_level(level)

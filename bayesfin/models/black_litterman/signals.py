@@ -113,10 +113,13 @@ def momentum_view(
     winners, losers = ((1 / sd).where(rank.le(side, axis=0), 0) for rank in ranks)
     weights = winners.div(winners.sum(axis=1), axis=0) - losers.div(losers.sum(axis=1), axis=0)
     held = weights.fillna(0.0).to_numpy()
-    earned = np.sum(held[:-1] * table.to_numpy()[lookback + skip :], axis=1)
+    # Only a gap in an asset that is held loses a period; one with no portfolio is no test.
+    parts = (table.iloc[lookback + skip :] * held[:-1]).where(held[:-1] != 0, 0.0)
+    earned = parts.sum(axis=1, skipna=False)[held[:-1].any(axis=1)].rename("momentum")
     now = pd.Series(held[-1], market.assets)
     if not now.any():
         raise InputError("The latest returns show no winner and loser; use a longer lookback.")
+    require_dates(earned.count(), _LEAST_TESTS, "The backtest of momentum_view")
     return backtested_view(now[now != 0], earned, unit="decimal", periods_per_year=market.per_year)
 
 
