@@ -24,6 +24,7 @@ from bayesfin.priors.joint import require_identified
 
 _YEARS = (1, 2, 3, 5, 7, 10)
 _LOG2_POINTS = 16
+_LEAST_PAIRS = 1000
 
 
 def allocation_by_horizon(
@@ -127,7 +128,7 @@ def _independent_posterior(fit: Fitted, rng: np.random.Generator) -> tuple[np.nd
     X = pd.DataFrame({"intercept": 1.0}, index=Y.index)
     require_identified(X, Y, "The diffuse prior of the independent cases")
     posterior = NormalInverseWishart.diffuse(1, Y.shape[1]).update(X.to_numpy(), Y.to_numpy())
-    B, cov = posterior.draw(-(-fit.size // 2), rng)
+    B, cov = posterior.draw(max(fit.size // 2, _LEAST_PAIRS), rng)
     # Mirrored means leave no noise in the premium.
     return np.concatenate([B, 2 * posterior.mean - B])[:, 0], np.concatenate([cov, cov])
 

@@ -76,3 +76,14 @@ def test_refusals(idata):
         bf.allocation_by_horizon(idata, 10, [0.5])
     with pytest.raises(bf.InputError, match="most_risky"):
         bf.allocation_by_horizon(idata, 10, most_risky=1)
+
+
+def test_the_independent_cases_do_not_depend_on_the_draws_of_the_fit(idata):
+    model = bf.models.predictive_var(EXCESS, YIELDS, kind="log", risk_free=0)
+    names = ["intercept", "coef", "cov"]
+    means = {name: idata.posterior[name].mean(["chain", "draw"]).to_pandas() for name in names}
+    point, Y = bf.at_parameters(model, means), EXCESS[1:]
+    found = bf.allocation_by_horizon(point, 10, 1, random_seed=1).loc[1, "independent, known"]
+    variance = Y.var() * (len(Y) - 1) / (len(Y) - 3)
+    # Merton's share. The mean of 1,000 draws of the variance is within 0.2% of its own.
+    assert found == pytest.approx((Y.mean() + variance / 2) / (10 * variance), rel=0.01)

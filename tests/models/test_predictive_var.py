@@ -287,3 +287,17 @@ def test_other_models_refuse_what_is_the_vars_own():
         bf.models.mean_covariance(RETURNS, priors=Minnesota())
     with pytest.raises(bf.InputError, match="models that do: 'predictive_var'"):
         bf.forecast(exact(bf.models.mean_covariance(RETURNS)), start="mean")
+
+
+@pytest.mark.filterwarnings("ignore::bayesfin.errors.DataWarning")
+@pytest.mark.parametrize("dropped", [True, False])
+def test_a_forecast_starts_from_the_dates_after_a_late_gap(dropped):
+    def with_gap(at):
+        gappy = RETURNS.mask(Z.index.to_series() == Z.index[at], axis=0)
+        return fitted(returns=gappy.dropna() if dropped else gappy)
+
+    intercept, coef, _ = means(idata := with_gap(-3))
+    expected = intercept + np.r_[Z.iloc[-1], Z.iloc[-2]] @ coef
+    np.testing.assert_allclose(bf.forecast(idata, draws=10).mean, expected[:2])
+    with pytest.raises(bf.InputError, match="no latest state"):
+        bf.forecast(with_gap(-2), draws=10)

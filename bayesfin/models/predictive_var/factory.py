@@ -21,7 +21,7 @@ from bayesfin.models.parts.building import data, dim, new_model
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
 from bayesfin.models.parts.densities import ByDate
 from bayesfin.models.parts.errors import ELLIPTICAL
-from bayesfin.models.parts.linear import LinearPrior, observe
+from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.predictive_var import forward, stationarity
 from bayesfin.models.registry import register
@@ -139,7 +139,10 @@ def predictive_var(
                 near=np.vstack([near[:, p], np.zeros((assets, len(predictor_names)))]),
             )
         if len(Z) < len(calendar := series.index[lags:]):
-            data("present", calendar.isin(Z.index), dim("calendar", calendar))
+            # A date that lacks a lag is left out, yet a forecast may have to start from it.
+            unbroken = _stretches(series).iloc[-lags:].nunique() == 1
+            latest = series.iloc[-lags:] if unbroken else series.iloc[:0]
+            data_with_gaps("latest", latest.reindex(calendar), dim("calendar", calendar), both)
         store_posterior(linear.guide)
     return _FAMILY.describe(
         model,
@@ -166,13 +169,18 @@ def _side_by_side(checked: Returns) -> pd.DataFrame:
     return series
 
 
-def _lagged(series: pd.DataFrame, lags: int) -> pd.DataFrame:
-    """Give each series at each lag; NaN where a missing row would pass for a shorter lag."""
+def _stretches(series: pd.DataFrame) -> pd.Series:
+    """Number the runs of dates that have no row missing between them."""
     skips = np.zeros(len(series))
     if (found := frequency(series.index)) and found.period not in (None, "D"):
         steps = np.diff(series.index.to_numpy()) / np.timedelta64(1, "D")
         skips[1:] = steps > 1.6 * np.median(steps)
-    stretch = pd.Series(skips.cumsum(), series.index)
+    return pd.Series(skips.cumsum(), series.index)
+
+
+def _lagged(series: pd.DataFrame, lags: int) -> pd.DataFrame:
+    """Give each series at each lag; NaN where a missing row would pass for a shorter lag."""
+    stretch = _stretches(series)
     parts = [
         series.shift(lag).where(stretch == stretch.shift(lag), axis=0).add_suffix(f"(-{lag})")
         for lag in range(1, lags + 1)

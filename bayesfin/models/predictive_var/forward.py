@@ -21,7 +21,10 @@ _FARTHEST_START = 25
 def history(fit: Fitted) -> pd.DataFrame:
     """Give the returns, then the predictors, by date."""
     tables = [fit.tables[key] for key in ("returns", "predictors") if key in fit.tables]
-    return pd.concat(tables, axis=1).set_axis(fit.labels["series"], axis=1)
+    observed = pd.concat(tables, axis=1).set_axis(fit.labels["series"], axis=1)
+    if (latest := fit.tables.get("latest")) is not None:
+        observed.iloc[: len(latest)] = observed.iloc[: len(latest)].fillna(latest)
+    return observed
 
 
 def law_of_series(fit: Fitted) -> DatedLaw:
