@@ -34,7 +34,8 @@ def log_evidence(idata: xr.DataTree) -> float:
         reason = f"the model was edited or extended after {spec['model']} built it"
     elif spec["log_evidence"] is None:
         weighted = spec["options"].get("weighted") and "half_life= weights the likelihood"
-        reason = spec["inexact"] or weighted or "the prior is improper"
+        lacking = f"the prior is improper, or {spec['model']} does not work it out"
+        reason = spec["inexact"] or weighted or lacking
     else:
         return spec["log_evidence"]
     raise InputError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -156,9 +157,11 @@ def savage_dickey(
     _require_same_model(idata, model)
     draws = group(idata, "posterior")[variable].transpose("chain", "draw", ...)
     entry = _entry(draws, label)
-    prior = _log_prior(model, model[variable], value, entry)
+    prior, ends = _log_prior(model, model[variable], value, entry)
     sample = draws.to_numpy()[(..., *entry)].ravel()
-    gaps = (sample - value) / (width := _BANDWIDTH * sample.std())
+    # A kernel that reaches past the end of the range would underestimate the density.
+    (sample, _), (point, stretch) = _unbounded(sample, *ends), _unbounded(value, *ends)
+    gaps = (sample - point) / (width := _BANDWIDTH * sample.std())
     if np.sum(np.abs(gaps) < 2) < _LEAST_NEARBY_DRAWS:
         raise InputError(
             f"Too few draws of {variable!r} lie near {value:g} to give its posterior density "
@@ -168,7 +171,7 @@ def savage_dickey(
     batches = np.array_split(np.arange(len(gaps)), _BATCHES)
     jackknife = [_log_density_at_zero(np.delete(gaps, batch)) for batch in batches]
     error = np.std(jackknife) * np.sqrt(_BATCHES - 1)
-    log = _log_density_at_zero(gaps) - np.log(width) - prior
+    log = _log_density_at_zero(gaps) + np.log(stretch / width) - prior
     tested = variable if label is None else f"{variable}[{label}]"
     return BayesFactor(float(log), float(error), f"{tested} = {value:g}")
 
@@ -208,8 +211,10 @@ def _entry(draws: xr.DataArray, label: Hashable) -> tuple[int, ...]:
     return tuple(axis.get_loc(one) for one, axis in zip(labels, axes, strict=True))
 
 
-def _log_prior(model: pm.Model, variable: Variable, value: float, entry: tuple[int, ...]) -> float:
-    """Give the log prior density of one entry, which must be independent of all else."""
+def _log_prior(
+    model: pm.Model, variable: Variable, value: float, entry: tuple[int, ...]
+) -> tuple[float, list[float]]:
+    """Give the log prior density and the range of one entry, which must be independent of all."""
     others = [v for v in model.free_RVs if v is not variable]
     tied = set(ancestors(variable.owner.inputs)) & set(others) or variable in ancestors(
         others + model.potentials
@@ -239,7 +244,16 @@ def _log_prior(model: pm.Model, variable: Variable, value: float, entry: tuple[i
         np.exp(of_entry(pm.logcdf(dist, end))) if is_cut and np.isfinite(end) else whole
         for end, whole in zip(ends, (0, 1), strict=True)
     ]
-    return of_entry(pm.logp(dist, value)) - np.log(below[1] - below[0])
+    return of_entry(pm.logp(dist, value)) - np.log(below[1] - below[0]), ends
+
+
+def _unbounded(x: Any, low: float, high: float) -> tuple[Any, Any]:
+    """Map a range onto the whole line; give the image of `x` and the slope there."""
+    sides = [(s, s * (x - end)) for s, end in ((1, low), (-1, high)) if np.isfinite(end)]
+    if not sides:
+        return x, 1.0
+    sides = [(sign, np.maximum(room, np.finfo(float).tiny)) for sign, room in sides]
+    return sum(sign * np.log(room) for sign, room in sides), sum(1 / room for _, room in sides)
 
 
 def _log_density_at_zero(gaps: np.ndarray) -> float:

@@ -91,3 +91,17 @@ def test_savage_dickey_refuses():
     other = bf.models.binomial(53, 100, priors={"p": pm.Beta.dist(3, 2)})
     with pytest.raises(bf.InputError, match="other priors"):
         bf.savage_dickey(fit(coin), other, "p", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "value", "prior", "posterior"),
+    [
+        (lambda: bf.models.binomial(0, 100), "p", 0.001, stats.beta(1, 1), stats.beta(1, 101)),
+        (lambda: bf.models.binomial(100, 100), "p", 0.999, stats.beta(1, 1), stats.beta(101, 1)),
+        (lambda: bf.models.poisson(0), "rate", 0.1, stats.expon(0, 100), stats.expon(0, 1 / 1.01)),
+    ],
+)
+def test_savage_dickey_near_the_end_of_a_range(model, name, value, prior, posterior):
+    found = bf.savage_dickey(fit(model := model()), model, name, value)
+    expected = posterior.logpdf(value) - prior.logpdf(value)
+    assert abs(found.log - expected) < STANDARD_ERRORS * found.error < 0.5
