@@ -153,7 +153,8 @@ def _logp_by_date(value: Tensor, mu: Tensor, B: Tensor, sd: Tensor, _: Tensor) -
 def _logp(value: Tensor, mu: Tensor, B: Tensor, sd: Tensor, dates: Tensor) -> Tensor:
     """Give each date's log density. Its sum needs no more rows than there are assets."""
     centre, count = value.mean(axis=0), value.shape[0].astype("float64")
-    rows = [pt.linalg.qr(value - centre, mode="r"), pt.sqrt(count) * (centre - mu)[None]]
+    # With mode="r", PyTensor gives a row for each date, though it infers one for each asset.
+    rows = [pt.linalg.qr(value - centre, mode="economic")[1], pt.sqrt(count) * (centre - mu)[None]]
     squares, log_dets = terms(pt.concatenate(rows), B, sd)
     total = -(squares.sum() + count * log_dets[0] + count * value.shape[1] * LOG_TWO_PI) / 2
     return remember(_logp_by_date(value, mu, B, sd, dates), SUM, total)
