@@ -55,7 +55,8 @@ def forecast(
         Paths to simulate, which may exceed the posterior's draws. The default is 100,000 for one
         asset and 20,000 for several, and fewer where those would hold over 20 million returns.
     new_data : Series or DataFrame, optional
-        Later returns, in the fit's unit, to filter through the posterior with no refit.
+        Later returns, in the fit's unit, to filter through the posterior with no refit. They
+        may begin with some of the fit's own last returns, which count once.
     exog : DataFrame, Series or dict, optional
         Regressors for the dates of `new_data`, then for each coming period. A dict or a Series
         by name holds for every coming period.

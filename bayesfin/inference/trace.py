@@ -124,7 +124,8 @@ def as_fitted(idata: xr.DataTree, model: pm.Model | None = None, name: str | Non
     if spec["likelihood_edited"]:
         raise InputError(
             f"The likelihood was edited after {spec['model']} built it, so bayesfin can't tell how "
-            "it goes forward. Change only priors and fixed values, or add the model with register."
+            f"it goes forward. Give priors or fixed values only to {listing(spec['parameters'])}, or "
+            "add the model with register."
         )
     fit = part_of(idata, spec)
     if missing := [p for p in spec["parameters"] if p not in {*fit.draws, *spec["unstored"]}]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.shape import SpecifyShape
 
 from bayesfin.data.returns import Returns
 from bayesfin.errors import InputError
@@ -101,6 +103,7 @@ class Family:
             "response": response,
             "parameters": list(parameters),
             "observed": [model.name_of(variable.name) for variable in model.observed_RVs],
+            "derived": [model.name_of(variable.name) for variable in model.deterministics],
             "sampler": dict(sampler or {}),
             "settings": list(settings),
             "interchangeable": interchangeable,
@@ -179,6 +182,9 @@ def specs_of(model: pm.Model) -> list[dict[str, Any]]:
     specs = [json.loads(v[0]) for key, v in model.coords.items() if key.split("::")[-1] == _MARK]
     for spec in specs:
         spec["likelihood_edited"] = spec.pop("likelihood") != _likelihood_digest(model, spec)
+        # Fixing what is only computed from the parameters would change nothing, without a word.
+        derived = {full_name(spec, x) for x in spec.pop("derived") if x not in spec["parameters"]}
+        spec["likelihood_edited"] |= any(v.name in derived for v in model.data_vars)
         spec["digest"] = _whole_digest(model)
         spec["edited"] = spec.pop("whole") != spec["digest"]
     return specs
@@ -203,6 +209,9 @@ def _likelihood_digest(model: pm.Model, spec: Mapping[str, Any]) -> str | None:
     if any(v is None for v in found.values()) or not set(observed) <= set(model.observed_RVs):
         return None
     names = {unviewed(found[name]): name for name in spec["parameters"]}
+    for v in ancestors(observed, names):  # pm.do wraps a value whose variable had a fixed length
+        if isinstance(v.owner_op, SpecifyShape) and unviewed(v.owner.inputs[0]) in names:
+            names.setdefault(v, names[unviewed(v.owner.inputs[0])])
     return fingerprint(observed, names).digest
 
 

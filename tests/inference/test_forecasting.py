@@ -4,6 +4,7 @@ import pymc as pm
 import pytest
 
 import bayesfin as bf
+from bayesfin.models.registry import specs_of
 from tests.helpers import assert_mean
 
 Y, MONTHLY = bf.datasets.sp500()[-300:], bf.datasets.industries().iloc[-40:, :2]
@@ -144,6 +145,17 @@ def test_a_ruined_path_stays_ruined_and_is_reported():
     ruined = (predictive.paths == -1).any("step").to_numpy()
     assert predictive.draws.min().item() == -1
     assert (predictive.draws.to_numpy()[ruined] == -1).all()
+
+
+def test_fixing_a_value_that_is_only_computed_is_refused():
+    model = bf.models.garch(Y[:250], initial_variance=1e-4)
+    with pytest.raises(bf.InputError, match=r"only to .*'alpha'"):
+        bf.forecast(garch_at(), model=pm.do(model, {"persistence": 0.9}))
+
+
+def test_fixing_a_parameter_of_fixed_length_is_no_edit():
+    model = pm.do(bf.models.mixture(Y[:250]), {"weight": np.array([0.7, 0.3])})
+    assert not specs_of(model)[0]["likelihood_edited"]
 
 
 def test_an_edited_likelihood_is_refused():
