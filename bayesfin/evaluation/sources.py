@@ -62,7 +62,7 @@ class Source:
         if "factory_call" not in self.idata.children:
             raise InputError("it does not hold the arguments of a @bayesfin.refittable factory")
         call = Call.parse(self.idata["factory_call"]["json"].to_numpy().tobytes().decode())
-        return self._as_edited(call) if self.fit.edited else call
+        return self._as_edited(call) if self.spec["edited"] else call
 
     @cached_property
     def obstacle(self) -> str | None:

@@ -124,8 +124,8 @@ def as_fitted(idata: xr.DataTree, model: pm.Model | None = None, name: str | Non
     if spec["likelihood_edited"]:
         raise InputError(
             f"The likelihood was edited after {spec['model']} built it, so bayesfin can't tell how "
-            f"it goes forward. Give priors or fixed values only to {listing(spec['parameters'])}, or "
-            "add the model with register."
+            f"it goes forward. Give priors or fixed values only to {listing(spec['parameters'])}, "
+            "or add the model with register."
         )
     fit = part_of(idata, spec)
     if missing := [p for p in spec["parameters"] if p not in {*fit.draws, *spec["unstored"]}]:
@@ -135,7 +135,7 @@ def as_fitted(idata: xr.DataTree, model: pm.Model | None = None, name: str | Non
 
 def part_of(idata: xr.DataTree, spec: Mapping[str, Any]) -> Fitted:
     """Gather what a fit holds of the factory that wrote `spec`."""
-    prefix = full_name(spec, "")
+    prefix, method = full_name(spec, ""), (read_spec(idata) or {}).get("method")
 
     def own(*groups: str) -> dict[str, xr.DataArray]:
         found = (item for g in groups for item in group(idata, g, required=False).items())
@@ -172,8 +172,8 @@ def part_of(idata: xr.DataTree, spec: Mapping[str, Any]) -> Fitted:
         tables=tables,
         constants={k: v.to_numpy() for k, v in stored.items() if k not in dated},
         labels=labels,
-        exact=(read_spec(idata) or {}).get("method") == "exact" and not spec["edited"],
-        edited=spec["edited"],
+        exact=method == "exact" and not spec["edited"],
+        edited=spec["edited"] or method == "given",
     )
 
 

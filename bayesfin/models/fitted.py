@@ -33,6 +33,7 @@ class Fitted:
         Whether the draws come from the family's `exact`, so that its closed forms describe them.
     edited : bool
         Whether anything, a prior or data too, was changed or added after the factory returned.
+        Parameter values that were given, not drawn, count too.
     """
 
     family: Family

@@ -366,3 +366,9 @@ def test_a_tau_fixed_by_priors_scales_the_views_too():
     assert model["view_sd"].get_value().item() ** 2 == pytest.approx(expected)
     with pytest.raises(bf.InputError, match="'tau' has no effect"):
         bf.models.black_litterman(**options, tau=0.1, priors={"tau": 0.2})
+
+
+def test_given_means_are_forecast_as_given():
+    cov, mu = RETURNS.cov() * 12, WEIGHTS / 10
+    model = bf.models.black_litterman(cov=cov, market_weights=WEIGHTS)
+    np.testing.assert_allclose(forecast(bf.at_parameters(model, {"mu": mu})).mean, mu)
