@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from bayesfin.data.tables import has_dates
+from bayesfin.data.tables import POSITION, has_dates
 from bayesfin.errors import InputError, report
 from bayesfin.labels import when
 
@@ -72,12 +72,7 @@ def on_dates_of(main: pd.DataFrame, other: pd.DataFrame, names: tuple[str, str])
             f"{dated} has dates and {bare} has none; give both the same kind of index."
         )
     if not has_dates(main):
-        positions = all(t.index.equals(pd.RangeIndex(len(t))) for t in (main, other))
-        if positions and len(main) != len(other):
-            raise InputError(
-                f"{names[0]} has {len(main)} rows and {names[1]} has {len(other)}, with no dates "
-                "to match them by; give both dates, or the same length."
-            )
+        _require_matching_rows(main.index, other.index, names)
         return other.reindex(main.index)
     ours, theirs = frequency(main.index), frequency(other.index)
     if ours and theirs and ours.name != theirs.name:
@@ -92,6 +87,26 @@ def on_dates_of(main: pd.DataFrame, other: pd.DataFrame, names: tuple[str, str])
         if periods[0].is_unique and periods[1].is_unique:
             keys, other_keys = periods
     return other.set_axis(other_keys).reindex(keys).set_axis(main.index)
+
+
+def _require_matching_rows(ours: pd.Index, theirs: pd.Index, names: tuple[str, str]) -> None:
+    """Refuse undated rows that matching by label would pair wrongly."""
+    if len(ours) != len(theirs) and all(x.equals(pd.RangeIndex(len(x))) for x in (ours, theirs)):
+        raise InputError(
+            f"{names[0]} has {len(ours)} rows and {names[1]} has {len(theirs)}, with no dates "
+            "to match them by; give both dates, or the same length."
+        )
+    if (ours.name == POSITION) == (theirs.name == POSITION):
+        return
+    # Labels that are the positions differ from them only by empty rows trimmed off the ends.
+    short, long = sorted([ours, theirs], key=len)
+    counted = all(x.dtype.kind == "i" and (np.diff(x) == 1).all() for x in (short, long))
+    if not counted or not short.isin(long).all():
+        bare, labelled = names if ours.name == POSITION else names[::-1]
+        raise InputError(
+            f"{bare} has no labels, and the rows of {labelled} are not numbered from 0 in order; "
+            "pass both as arrays, or give both the same index."
+        )
 
 
 def align(tables: dict[str, pd.DataFrame]) -> list[pd.DataFrame]:

@@ -10,6 +10,9 @@ from bayesfin import limits
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_count, require_unique, when
 
+# Names the index of what came with no labels, so that it is never matched with another's labels.
+POSITION = "position"
+
 
 def as_table(data: Any, what: str, *, most_columns: int = limits.ASSETS) -> pd.DataFrame:
     """Copy a Series, DataFrame or array into a float DataFrame, oldest date first.
@@ -24,6 +27,8 @@ def as_table(data: Any, what: str, *, most_columns: int = limits.ASSETS) -> pd.D
     columns = _plain_labels(frame.columns)
     require_unique(columns, what)
     table = pd.DataFrame(_floats(frame, what), _clean_index(frame.index, what), columns)
+    if not isinstance(data, pd.DataFrame | pd.Series) and isinstance(frame.index, pd.RangeIndex):
+        table.index.name = POSITION
     if table.index.has_duplicates:
         repeated = table.index[table.index.duplicated()][0]
         raise InputError(f"{what} has {when(repeated)} more than once; keep one row for each date.")

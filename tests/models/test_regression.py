@@ -262,3 +262,20 @@ def test_refusals(arguments, message):
 def test_predict_refuses(arguments, message):
     with pytest.raises(bf.InputError, match=message):
         bf.predict(fit(bf.models.regression(y, X)), **arguments)
+
+
+@pytest.mark.parametrize("rows", [slice(None, None, -1), slice(10, None), [0, 1, *range(3, 40)]])
+def test_an_array_is_never_matched_with_other_labels(rows):
+    rng = np.random.default_rng(0)
+    whole = pd.DataFrame({"x": rng.normal(size=40), "group": [0, 1] * 20})
+    part = whole.assign(y=2 * whole["x"] + rng.normal(0, 0.01, 40)).iloc[rows]
+    y, X = part["y"], part[["x"]]
+    for mixed in [(y.to_numpy(), X), (y, X.to_numpy())]:
+        with pytest.raises(bf.InputError, match="has no labels, and the rows of"):
+            bf.models.regression(*mixed)
+    with pytest.raises(bf.InputError, match="groups has no labels"):
+        bf.models.regression(y, X, groups=part["group"].tolist())
+    for alike in [(y, X.sort_index()), (y.to_numpy(), X.reset_index(drop=True))]:
+        model = bf.models.regression(*alike)
+        idata = bf.fit(model, method="exact", random_seed=1, progress=False)
+        assert idata.posterior["beta"].mean() == pytest.approx(2, abs=0.05)

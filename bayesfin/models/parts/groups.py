@@ -31,9 +31,10 @@ def group_codes(groups: Any) -> tuple[pd.DataFrame, pd.Index]:
         groups = groups.iloc[:, 0]
     if not is_list_like(groups) or np.ndim(groups) != 1:
         raise InputError("groups must be a Series with a label for each date.")
-    series = pd.Series(groups)
-    codes, labels = pd.factorize(series, sort=True)
-    return as_table(pd.Series(codes, series.index).where(codes >= 0), "groups"), _stored(labels)
+    codes, labels = pd.factorize(pd.Series(groups), sort=True)
+    codes = np.where(codes >= 0, codes, np.nan)
+    codes = pd.Series(codes, groups.index) if isinstance(groups, pd.Series) else codes
+    return as_table(codes, "groups").set_axis(["groups"], axis=1), _stored(labels)
 
 
 @dataclass(frozen=True)
