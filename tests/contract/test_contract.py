@@ -269,6 +269,10 @@ def test_plain_pm_sample_runs(case):
 @pytest.mark.slow
 def test_fit_and_summary_use_a_fixed_value(case):
     model = pm.do(case.build(1), {case.parameter: np.array(case.fixed, dtype=float)})
+    if not model.free_RVs:
+        with pytest.raises(bf.InputError, match="nothing to sample"):
+            bf.fit(model)
+        return
     idata = bf.fit(model, random_seed=1, progress=False)
     summary = az.summary(idata, var_names=case.parameter, kind="stats", round_to="none")
     np.testing.assert_allclose(summary["mean"], np.ravel(case.fixed), atol=1e-12)

@@ -236,7 +236,7 @@ def test_nuts_agrees_with_exact_draws_for_late_starters():
 def test_fixing_a_computed_variable_is_refused():
     model = pm.do(bf.models.apt(TOTAL, FACTORS, risk_free=RF), {"mu": np.zeros(6)})
     draw = exact(8).posterior.isel(chain=[0]).to_dataset().drop_vars("mu")
-    with pytest.raises(bf.InputError, match="computes 'mu'"):
+    with pytest.raises(bf.InputError, match="fixed values only to 'alpha'"):
         bf.forecast(xr.DataTree.from_dict({"posterior": draw}), model=model, force=True)
 
 

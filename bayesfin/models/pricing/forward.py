@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from bayesfin.errors import InputError
-from bayesfin.labels import listing
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.densities import DatedLaw
 from bayesfin.models.parts.linear import simulate_independent
@@ -58,10 +57,5 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
 
 def law_of_returns(fit: Fitted) -> DatedLaw:
     """Give each date's law of all that can be held, not given that date's factors."""
-    if fixed := [name for name in ("mu", "cov") if name in fit.constants]:
-        raise InputError(
-            f"A pricing model computes {listing(fixed)}, so fixing it has no effect; fix alpha, "
-            "beta, residual_cov, factor_mean or factor_cov."
-        )
     mu, cov = implied_moments(fit.draws, fit.options["traded"])
     return DatedLaw(fit.returns.to_numpy(), mu[:, None], cov)
