@@ -187,6 +187,8 @@ def _prepare(
 def _sample_with_pymc(model: pm.Model, rng: np.random.Generator, **settings: Any) -> xr.DataTree:
     """Sample what nutpie alone can't, such as discrete variables."""
     settings.pop("adaptation", None)
+    if not model.continuous_value_vars:  # NUTS takes no part, and PyMC would refuse its setting
+        settings.pop("target_accept", None)
     idata = pm.sample(
         model=model, random_seed=rng, quiet=True, compute_convergence_checks=False, **settings
     )

@@ -43,9 +43,11 @@ def test_any_pymc_model_is_sampled():
 
 
 @pytest.mark.slow
-def test_a_model_with_a_discrete_variable_is_sampled():
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_model_with_a_discrete_variable_is_sampled(mixed):
     with pm.Model() as model:
-        pm.Normal("y", pm.Bernoulli("k", 0.5), 1, observed=1.5)
+        noise, sd = (pm.Normal("noise", 0, 0.6), 0.8) if mixed else (0, 1)
+        pm.Normal("y", pm.Bernoulli("k", 0.5) + noise, sd, observed=1.5)
     assert_mean(fit(model).posterior["k"], 1 / (1 + np.exp(-1)))
 
 
