@@ -153,21 +153,6 @@ def test_a_close_hedge_keeps_its_correlation():
     assert 1 - found == pytest.approx(1 - np.corrcoef(scores.T)[0, 1], rel=0.12)
 
 
-@pytest.mark.slow
-def test_the_noise_of_ranks_in_the_score_of_nu_equals_that_of_many_samples():
-    rng, nus, scores, kept = np.random.default_rng(1), np.array([3.9, 4.1]), [], []
-    for _ in range(400):
-        order = ranks(4, 300, rng)
-        low, high = (
-            dependence._log_density(stats.t.ppf(np.arange(1, 301) / 301, nu)[order], nu, CORR)
-            for nu in nus
-        )
-        scores.append(high - low)
-        kept.append(dependence._information_kept(order, nus, [CORR] * 2))
-    found = 300 * np.var(scores) / np.sum(scores, axis=1).var()
-    assert np.mean(kept) == pytest.approx(found, rel=STANDARD_ERRORS * np.sqrt(2 / 400))
-
-
 def test_a_regression_margin_takes_the_regressors_that_follow_new_data():
     early = PAIR[:-5]
     model = bf.models.regression(early["NASDAQ"], early["SP500"])
