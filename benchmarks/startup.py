@@ -23,7 +23,8 @@ JOBS = {
     "import pymc, nutpie": [*PYTHON, "import pymc, nutpie"],
     "bayesfin --help": [*COMMAND, "--help"],
     "bayesfin allocate, 30 assets": [*COMMAND, "allocate", "panel.csv", "--risk-free", "0"],
-    "bayesfin risk, 4000 days": [*COMMAND, "risk", "nyse.csv"],
+    "bayesfin risk, 4000 days, first": [*COMMAND, "risk", "nyse.csv"],
+    "bayesfin risk, 4000 days, warm": [*COMMAND, "risk", "nyse.csv"],
     "bayesfin backtest, 20 years": [*COMMAND, "backtest", "panel.csv", "--risk-free", "0"],
 }
 
