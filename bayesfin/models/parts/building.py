@@ -118,7 +118,11 @@ class Reparameterisation(Transform):
     log_jacobian: Callable[..., Tensor]
 
     def forward(self, value: Tensor, *inputs: Any) -> Tensor:
-        return self.to_free(value, *_parameters(inputs))
+        given = [pt.as_tensor(value), *_parameters(inputs)]
+        blanks, free = _forward_graph(self, tuple(x.type for x in given))
+        return clone_get_equiv(blanks, [free], False, False, dict(zip(blanks, given, strict=True)))[
+            free
+        ]
 
     def backward(self, value: Tensor, *inputs: Any) -> Tensor:
         return self.from_free(value, *_parameters(inputs))
@@ -131,6 +135,15 @@ class Reparameterisation(Transform):
 
     def __hash__(self) -> int:
         return hash(type(self))
+
+
+@lru_cache(maxsize=256)
+def _forward_graph(
+    transform: Reparameterisation, kinds: tuple[Any, ...]
+) -> tuple[list[Tensor], Tensor]:
+    """Build it once: PyMC asks for it with every variable, and a copy is far quicker."""
+    blanks = [kind() for kind in kinds]
+    return blanks, transform.to_free(*blanks)
 
 
 def _parameters(inputs: Sequence[Any]) -> list[Tensor]:
