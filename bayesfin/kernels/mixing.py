@@ -4,6 +4,9 @@ They equal ArviZ's, which takes longer over a large covariance matrix than sampl
 first fit waits for these loops to compile, so they allocate nothing and NumPy does the rest.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy import special
 
@@ -20,12 +23,14 @@ def mixing(draws: np.ndarray) -> np.ndarray:
     total = 2 * half * len(draws)
     # Ties take the average of their ranks, so scores are needed at every half rank.
     scores = special.ndtri((np.arange(2, 2 * total + 1) / 2 - 3 / 8) / (total + 1 / 4))
-    results = np.empty((draws.shape[2], 3))
-    for first in range(0, len(results), _BLOCK):
+
+    def of_block(first: int) -> np.ndarray:
         block = draws[:, :, first : first + _BLOCK].transpose(2, 0, 1)
         halves = np.ascontiguousarray(np.concatenate([block[..., :half], block[..., -half:]], 1))
-        results[first : first + _BLOCK] = _diagnose(halves, scores)
-    return results
+        return _diagnose(halves, scores)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.concatenate(list(pool.map(of_block, range(0, draws.shape[2], _BLOCK))))
 
 
 def _diagnose(halves: np.ndarray, scores: np.ndarray) -> np.ndarray:
