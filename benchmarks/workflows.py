@@ -3,6 +3,8 @@
 import os
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from distributed import Client, LocalCluster
@@ -14,10 +16,16 @@ from benchmarks.measuring import show
 QUIET = {"random_seed": 1, "progress": False}
 
 
-def backtest(method, windows):
+def backtest(method, windows, **running):
     returns = series.panel(120 + windows, 30)[0]
-    result = bf.backtest(returns, risk_free=0, cost=0.001, method=method, **QUIET)
+    result = bf.backtest(returns, risk_free=0, cost=0.001, method=method, **running, **QUIET)
     return len(result.failures)
+
+
+def backtest_on_workers(windows):
+    """Starting the two processes counts."""
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        return backtest("nuts", windows, executor=pool)
 
 
 def risk_backtest(days):
@@ -53,6 +61,7 @@ def compare(days):
 JOBS = {
     "backtest-exact": ("240 months, 30 assets", lambda n: backtest("exact", n), 2, 240),
     "backtest-nuts": ("240 months, 30 assets", lambda n: backtest("nuts", n), 2, 240),
+    "backtest-workers": ("the same by NUTS in two processes", backtest_on_workers, 2, 240),
     "backtest_risk": ("3000 days of t-GARCH, 12 fits", risk_backtest, 250, 3000),
     "fit_many": ("100 t-GARCH fits of 2000 days, a worker killed", many_fits, 2, 100),
     "compare": ("GARCH and GJR, 2000 days, with the fits", compare, 300, 2000),
