@@ -11,8 +11,9 @@ import pandas as pd
 from bayesfin.cli.book_file import names_a_file
 from bayesfin.data.dates import resolve_periods_per_year
 from bayesfin.data.prices import closing_prices
+from bayesfin.data.rates import check_rates
 from bayesfin.data.reading import read_table
-from bayesfin.data.returns import Convention, check_rates, to_returns
+from bayesfin.data.returns import Convention, to_returns
 from bayesfin.errors import InputError, report
 from bayesfin.labels import listing, require_names
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesfin.data.dates import align, resolve_periods_per_year
 from bayesfin.data.plausibility import require_returns
+from bayesfin.data.rates import check_rates, rate_per_period
 from bayesfin.data.tables import (
     as_table,
     refuse_cells,
@@ -22,7 +23,6 @@ from bayesfin.labels import listing, require_choice, when
 
 KINDS = ("simple", "log")
 UNITS = {"decimal": 1.0, "percent": 100.0}
-_MOST_ANNUAL_RATE = 0.5
 
 
 class ReturnsOptions(TypedDict, total=False):
@@ -173,34 +173,9 @@ def check_returns(
         check_rates(rates[table.notna().any(axis=1)], convention)
         table, convention = table - rates.to_numpy(), replace(convention, risk_free="series")
     elif risk_free is not None:
-        table = table - _rate_per_period(float(risk_free), convention)
+        table = table - rate_per_period(float(risk_free), convention)
         convention = replace(convention, risk_free=float(risk_free))
     return Returns(table, convention, aligned, zeros)
-
-
-def _rate_per_period(annual: float, convention: Convention) -> float:
-    if not abs(annual) <= _MOST_ANNUAL_RATE:
-        raise InputError(
-            f"risk_free={annual:g} is not an annual decimal rate; write 4% as 0.04. "
-            "For a rate over 50%, pass a Series of returns per period."
-        )
-    if annual == 0:
-        return 0.0
-    rate = annual / convention.per_year("An annual risk_free")
-    return convention.scale * (np.log1p(rate) if convention.kind == "log" else rate)
-
-
-def check_rates(rates: pd.DataFrame, convention: Convention) -> None:
-    """Refuse risk-free returns that have gaps, or are in another unit or for another period."""
-    refuse_cells(rates.isna(), "risk_free", "has no value", "fill it in, or drop that date")
-    annual = abs(rates.iloc[:, 0].median()) / convention.scale * (convention.periods_per_year or 1)
-    # With a stated unit the rate may be that of a high-inflation currency.
-    if annual > (_MOST_ANNUAL_RATE if convention.unit else 0.2):
-        raise InputError(
-            f"risk_free comes to {annual:.0%} a year. A Series must hold the return for each "
-            f"period in {convention.unit or 'decimal'}s, like the data, not an annual yield; "
-            "convert it, or state unit= if a rate up to 50% is right."
-        )
 
 
 def to_returns(prices: Any, kind: str = "simple") -> Any:
