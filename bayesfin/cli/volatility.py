@@ -13,9 +13,8 @@ from bayesfin.cli.book_file import read_weights
 from bayesfin.cli.source import Source
 from bayesfin.errors import InputError, report
 from bayesfin.labels import listing
+from bayesfin.models.garch.factory import DEFAULT_ERRORS, DEFAULT_VARIANCE
 
-# Plain t-GARCH is breached too often on stock indices; see docs/backtests.md.
-_MODEL, _ERRORS = "gjr", "skew_t"
 _OWN_FACTORIES = ("switching_garch", "stochastic_volatility")
 _CORRELATIONS = {"dcc": "dynamic", "constant": "constant"}
 _JOINS = {"dcc": "DCC", "constant": "constant correlations", "copula": "a t copula"}
@@ -55,9 +54,10 @@ def plan(given: SimpleNamespace, data: Source) -> Plan:
             f"Value at risk is of one series or a book; choose one of {listing(columns)} with "
             f"--column, or give --weights{quotes}."
         )
-    model, dependence = given.model or _MODEL, _dependence(given.dependence, len(columns))
+    model = given.model or DEFAULT_VARIANCE
+    dependence = _dependence(given.dependence, len(columns))
     symmetric = model in _OWN_FACTORIES or dependence in _CORRELATIONS
-    errors = given.errors or ("t" if symmetric else _ERRORS)
+    errors = given.errors or ("t" if symmetric else DEFAULT_ERRORS)
     factory = partial(_factory(model, errors, dependence, given.leverage), **data.reading)
     description = f"{model}{' with leverage and' if given.leverage else ' with'} {errors} errors"
     description += f", joined by {_JOINS[dependence]}" if dependence else ""

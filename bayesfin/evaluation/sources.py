@@ -62,7 +62,13 @@ class Source:
         if "factory_call" not in self.idata.children:
             raise InputError("it does not hold the arguments of a @bayesfin.refittable factory")
         call = Call.parse(self.idata["factory_call"]["json"].to_numpy().tobytes().decode())
-        return self._as_edited(call) if self.spec["edited"] else call
+        if self.spec["edited"]:
+            return self._as_edited(call)
+        if not call.complete and not self._is_built_by(call):
+            raise InputError(
+                "it was fitted by an earlier bayesfin, and today the same call builds another model"
+            )
+        return call
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -171,7 +177,10 @@ class Source:
             return pm.do(model, fixed) if fixed else model
 
         edited = Call(factory, call.args, call.kwargs)
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            if specs_of(edited.build())[0]["digest"] != self.spec["digest"]:
-                raise InputError("its model was edited after the factory built it")
+        if not self._is_built_by(edited):
+            raise InputError("its model was edited after the factory built it")
         return edited
+
+    def _is_built_by(self, call: Call) -> bool:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            return specs_of(call.build())[0]["digest"] == self.spec["digest"]

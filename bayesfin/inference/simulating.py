@@ -36,7 +36,8 @@ def at_parameters(model: pm.Model, parameters: Mapping[str, Any]) -> xr.DataTree
     model : pymc.Model
         From a factory.
     parameters : dict
-        A value for each free parameter, in the data's unit. Latent paths need none.
+        A value for each free parameter, in the data's unit. Latent paths need none, and a GARCH's
+        `gamma` and `skew` are zero if left out.
 
     Returns
     -------
@@ -50,9 +51,12 @@ def at_parameters(model: pm.Model, parameters: Mapping[str, Any]) -> xr.DataTree
     0.98
     """
     model = model.root
-    named = [full_name(spec, name) for spec in specs_of(model) for name in spec["parameters"]]
+    specs = specs_of(model)
+    named = [full_name(spec, name) for spec in specs for name in spec["parameters"]]
     needed = set(ancestors(model[name] for name in named))
     free = [variable for variable in model.free_RVs if variable in needed]
+    optional = {full_name(s, x) for s in specs for x in s["options"].get("zero_by_default", ())}
+    parameters = {v.name: 0.0 for v in free if v.name in optional} | dict(parameters)
     require_names(pd.Index(list(parameters)), pd.Index([v.name for v in free]), "parameters")
     values = {
         v.name: fixed_array(
@@ -104,13 +108,13 @@ def simulate(
         A factory of one series starts the path in its long-run distribution. A model continues its
         own data.
     parameters : dict
-        A value for each free parameter.
+        As in `at_parameters`.
     periods : int
     exog : DataFrame, optional
         For a model with regressors: their values in each period.
     random_seed : int or Generator, optional
     **options
-        For the factory, such as ``variance="gjr"``.
+        For the factory, such as ``variance="egarch"``.
 
     Returns
     -------

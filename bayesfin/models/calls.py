@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Self
@@ -18,13 +19,16 @@ from bayesfin.models.arguments import Unstorable, decoded, encoded, rows_of
 # An unused coordinate, as the mark of `describe` is. Factories that call each other leave several.
 _MARK = "bayesfin_call"
 _factories: dict[str, Callable[..., pm.Model]] = {}
+# The first stored calls did not record their defaults. These have changed since.
+_UNRECORDED_DEFAULTS = {"bayesfin.models.garch.factory.garch": {"variance": "garch", "errors": "t"}}
 
 
 def refittable[**P](factory: Callable[P, pm.Model]) -> Callable[P, pm.Model]:
     """Let the fits of a factory remember its arguments, so that `compare` can refit them.
 
-    The first argument must be the returns. A saved fit holds the arguments as plain data, and finds
-    the factory by its name among those that have been decorated; nothing is imported.
+    The first argument must be the returns. A saved fit holds the arguments and their defaults as
+    plain data, and finds the factory by its name among those that have been decorated; nothing is
+    imported.
 
     Parameters
     ----------
@@ -54,6 +58,7 @@ def refittable[**P](factory: Callable[P, pm.Model]) -> Callable[P, pm.Model]:
                     "factory": key,
                     "args": encoded(bound.args),
                     "kwargs": encoded(bound.kwargs),
+                    "defaults": _storable_defaults(signature),
                 }
             except Unstorable as error:
                 call = {"obstacle": f"a fit can't hold one of its factory's arguments, {error}"}
@@ -64,6 +69,15 @@ def refittable[**P](factory: Callable[P, pm.Model]) -> Callable[P, pm.Model]:
     return recording
 
 
+def _storable_defaults(signature: inspect.Signature) -> dict[str, Any]:
+    defaults = {}
+    for name, parameter in signature.parameters.items():
+        if parameter.default is not parameter.empty:
+            with suppress(Unstorable):  # such as a function, which the factory supplies again
+                defaults[name] = encoded(parameter.default)
+    return defaults
+
+
 def recorded_call(model: pm.Model) -> str | None:
     """Give the outermost call that built a model, as text."""
     calls = [labels[0] for key, labels in model.coords.items() if key.startswith(_MARK)]
@@ -72,11 +86,15 @@ def recorded_call(model: pm.Model) -> str | None:
 
 @dataclass(frozen=True)
 class Call:
-    """A factory with its arguments, of which the first is the returns."""
+    """A factory with its arguments, of which the first is the returns.
+
+    `complete` is False if the call left arguments to defaults that may have changed since.
+    """
 
     factory: Callable[..., pm.Model]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    complete: bool = True
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -86,7 +104,17 @@ class Call:
             raise InputError(call["obstacle"])
         if call["factory"] not in _factories or not call["args"]["tuple"]:
             raise InputError(f"its factory {call['factory']} has not been defined")
-        return cls(_factories[call["factory"]], decoded(call["args"]), decoded(call["kwargs"]))
+        factory, args = _factories[call["factory"]], decoded(call["args"])
+        defaults = call.get("defaults", _UNRECORDED_DEFAULTS.get(call["factory"]))
+        # Most defaults are today's too, and are left to the factory.
+        signature = inspect.signature(factory)
+        by_position = list(signature.parameters)[: len(args)]
+        changed = {
+            name: decoded(defaults[name])
+            for name, today in _storable_defaults(signature).items()
+            if name not in by_position and (defaults or {}).get(name, today) != today
+        }
+        return cls(factory, args, changed | decoded(call["kwargs"]), defaults is not None)
 
     @property
     def returns(self) -> pd.DataFrame:

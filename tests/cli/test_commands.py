@@ -88,8 +88,7 @@ def test_risk_uses_the_adjusted_close(run):
     quotes = dict.fromkeys(["Open", "High", "Low", "Close"], adjusted[::-1].to_numpy())
     pd.DataFrame(quotes | {"Adj Close": adjusted, "Volume": 1e6}).to_csv("quotes.csv")
     out, err = run(
-        "risk quotes.csv --prices --model garch --errors t "
-        "--horizon 1 --level 0.99 --format json --seed 1 --plot v.png"
+        "risk quotes.csv --prices --horizon 1 --level 0.99 --format json --seed 1 --plot v.png"
     )
     assert "adjusted close" in err
     expected = bf.forecast(bf.fit(bf.models.garch(returns[1:]), random_seed=2), random_seed=2)
@@ -101,7 +100,7 @@ def test_risk_uses_the_adjusted_close(run):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "model", ["gjr", "switching_garch", "stochastic_volatility --errors normal --leverage"]
+    "model", ["garch", "switching_garch", "stochastic_volatility --errors normal --leverage"]
 )
 def test_risk_takes_each_model(run, model):
     bf.datasets.nasdaq()[-400:].to_csv("nasdaq.csv")

@@ -325,10 +325,11 @@ def test_the_true_model_ranks_first():
 @pytest.mark.slow
 def test_garch_matches_refitting_on_every_date():
     y, first = bf.datasets.sp500()["2016-06":"2018-03"], 400  # the calm of 2017 ends here
-    row = compare({"garch": fit(bf.models.garch(y))}, start=first).loc["garch"]
+    t_garch = partial(bf.models.garch, variance="garch", errors="t")
+    row = compare({"garch": fit(t_garch(y))}, start=first).loc["garch"]
     scores = []
     for t in range(first, len(y)):
-        past = fit(bf.models.garch(y[:t]), random_seed=t)
+        past = fit(t_garch(y[:t]), random_seed=t)
         given, nu = bf.forecast(past, draws=4000).conditional, past.posterior["nu"].values.ravel()
         scale = np.sqrt(given.cov[:, 0, 0] * (nu - 2) / nu)
         densities = stats.t.logpdf(y.iloc[t], nu, given.mean[:, 0], scale)

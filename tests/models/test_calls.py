@@ -7,6 +7,7 @@ import pandas as pd
 import preliz as pz
 import pymc as pm
 import pytest
+import xarray as xr
 
 import bayesfin as bf
 from bayesfin.data.tables import has_dates
@@ -98,3 +99,47 @@ def test_a_fixed_value_is_repeated_and_any_other_edit_is_not():
     with fixed:
         pm.Potential("belief", -(fixed["mu"] ** 2))
     assert "edited" in Source(bf.at_parameters(fixed, values)).obstacle
+
+
+def test_a_call_keeps_the_defaults_of_its_day():
+    def define(default):
+        @bf.refittable
+        def own(returns, errors=default, start=lambda p: p["omega"]):
+            return bf.models.garch(returns, errors=errors, initial_variance=start)
+
+        return own
+
+    model = define("normal")(Y)
+    assert "nu" in define("t")(Y).named_vars
+    assert digest(call_of(model).build()) == digest(model)
+
+
+def without_defaults(idata):
+    call = json.loads(idata["factory_call"]["json"].to_numpy().tobytes())
+    del call["defaults"]
+    text = np.frombuffer(json.dumps(call).encode(), "uint8")
+    idata["factory_call"] = xr.Dataset({"json": ("byte", text)})
+    return idata
+
+
+def test_a_garch_stored_without_its_defaults_is_refitted_as_a_t_garch():
+    values = {"mu": 0, "omega": 1e-4, "alpha": 0.1, "beta": 0.8, "nu": 5}
+    plain = bf.models.garch(Y, "garch", errors="t")
+    stored = bf.at_parameters(plain, values)
+    stored["factory_call"] = bf.at_parameters(bf.models.garch(Y), values)["factory_call"]
+    assert digest(Source(without_defaults(stored)).model) == digest(plain)
+
+
+def test_a_stored_call_that_now_builds_another_model_is_not_refitted():
+    def define(variance):
+        @bf.refittable
+        def wrapped(returns):
+            return bf.models.garch(returns, variance, errors="normal")
+
+        return wrapped
+
+    values = {"mu": 0, "omega": 1e-4, "alpha": 0.1, "beta": 0.8}
+    stored = without_defaults(bf.at_parameters(define("garch")(Y), values))
+    assert Source(stored).obstacle is None
+    define("gjr")
+    assert "earlier bayesfin" in Source(stored).obstacle

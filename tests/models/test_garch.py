@@ -33,8 +33,8 @@ ARCH_LAWS = {
 VARIANCES = ["garch", "gjr", "egarch", "absolute"]
 
 
-def garch(*arguments, returns=Y, **options):
-    return bf.models.garch(returns, *arguments, unit="percent", **options)
+def garch(variance="garch", p=1, q=1, errors="t", *, returns=Y, **options):
+    return bf.models.garch(returns, variance, p, q, errors, unit="percent", **options)
 
 
 def coefficients(variance, p=1, q=1):
@@ -284,6 +284,24 @@ def test_a_value_fixed_with_do_leaves_no_density_beyond_stationarity():
         log_density(model, "returns", alpha=0.1, omega=0.05)
 
 
+@pytest.mark.parametrize("lags", [1, 2])
+def test_without_asymmetry_or_skew_the_default_is_a_t_garch(lags):
+    values = coefficients("garch", lags) | {"mu": 0.04, "nu": 5.0}
+    default = bf.at_parameters(bf.models.garch(Y, p=lags, unit="percent"), values)
+    assert not default.posterior["gamma"].any() and not default.posterior["skew"].any()
+    plain = bf.at_parameters(garch(p=lags), values)
+    pd.testing.assert_frame_equal(bf.volatility(default), bf.volatility(plain))
+    with pytest.raises(bf.InputError, match="'nu'"):
+        bf.at_parameters(bf.models.garch(Y, unit="percent"), coefficients("garch") | {"mu": 0})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("index", [bf.datasets.sp500, bf.datasets.nasdaq])
+def test_the_default_value_at_risk_holds_on_stock_indices(index):
+    breaches = bf.backtest_risk(index(), random_seed=1, progress=False).breaches
+    assert stats.binomtest(int(breaches.sum()), len(breaches), 0.01).pvalue > 0.05
+
+
 def test_many_exact_zeros_are_unobserved():
     stale = Y.where(np.arange(400) % 3 > 0, 0.0)
     with pytest.warns(bf.DataWarning, match="134 of 400 returns are exactly zero"):
@@ -316,11 +334,11 @@ def test_refusals(options, message):
 @pytest.mark.parametrize(
     "options",
     [
-        {"variance": "garch", "errors": "t"},
+        {"variance": "gjr", "errors": "skew_t"},
         *(
             pytest.param(options, marks=pytest.mark.slow)
             for options in [
-                {"variance": "gjr", "errors": "skew_t"},
+                {"variance": "garch", "errors": "t"},
                 {"variance": "egarch", "errors": "ged"},
                 {"variance": "absolute", "errors": "normal"},
                 {"variance": "garch", "errors": "t", "p": 2, "q": 2, "ar": 1, "in_mean": True},

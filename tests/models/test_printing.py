@@ -9,7 +9,7 @@ RETURNS = bf.datasets.sp500()[-100:]
 
 
 def test_data_scaled_priors_print_their_numbers():
-    model = bf.models.garch(RETURNS, priors={"nu": pm.Gamma.dist(8, 0.5)})
+    model = bf.models.garch(RETURNS, "garch", errors="t", priors={"nu": pm.Gamma.dist(8, 0.5)})
     text = model.str_repr()
     assert f"mu ~ Bounded(Normal(0, {np.sqrt(np.mean(RETURNS**2)):.3g}), -inf, inf)" in text
     assert "nu ~ Bounded(Gamma(8, 2), 2, inf)" in text

@@ -24,16 +24,18 @@ from bayesfin.models.parts.series import MEANS, Series, without_stale_zeros
 from bayesfin.models.parts.variance import COEFFICIENTS, FORMS, Dynamics, Log, Moments, Squared
 from bayesfin.models.registry import register
 
+# With symmetric news or errors, stock indices breach the 99% VaR too often; see docs/backtests.md.
+DEFAULT_VARIANCE, DEFAULT_ERRORS = "gjr", "skew_t"
 _SAMPLER = {"adaptation": "low_rank", "tune": 400, "mass_matrix_eigval_cutoff": 1.5}
 
 
 @refittable
 def garch(
     returns: Any,
-    variance: str = "garch",
+    variance: str = DEFAULT_VARIANCE,
     p: int = 1,
     q: int = 1,
-    errors: str = "t",
+    errors: str = DEFAULT_ERRORS,
     mean: str = "constant",
     exog: Any = None,
     *,
@@ -49,15 +51,18 @@ def garch(
 ) -> pm.Model:
     """Model a return as mean + sqrt(h) z, with h = omega + alpha e^2 + beta h or a relative.
 
+    The default adds gamma e^2 after a fall (Glosten, Jagannathan and Runkle 1993), and has Hansen's
+    (1994) skewed t errors. ``variance="garch", errors="t"`` is Bollerslev's (1987) t-GARCH.
+
     Parameters
     ----------
     returns : Series or array
         One asset. A NaN is a date that was not observed.
-    variance : {"garch", "gjr", "egarch", "absolute"}
-        All but the first have the asymmetry `gamma`.
+    variance : {"gjr", "garch", "egarch", "absolute"}
+        All but "garch" have the asymmetry `gamma`.
     p, q : int
         Lags of `alpha` (and `gamma`), and of `beta`. With one lag a coefficient is a scalar.
-    errors : {"t", "normal", "skew_t", "ged"}
+    errors : {"skew_t", "t", "normal", "ged"}
         Each has variance one.
     mean : {"constant", "zero"}
         The constant is `mu`; with `exog` or `in_mean` it is `intercept`.
@@ -86,9 +91,9 @@ def garch(
 
     Examples
     --------
-    >>> model = bf.models.garch(bf.datasets.sp500(), variance="gjr")
+    >>> model = bf.models.garch(bf.datasets.sp500())
     >>> sorted(variable.name for variable in model.free_RVs)
-    ['alpha', 'beta', 'gamma', 'mu', 'nu', 'omega']
+    ['alpha', 'beta', 'gamma', 'mu', 'nu', 'omega', 'skew']
     """
     require_choice(variance, FORMS, "variance")
     require_choice(mean, MEANS, "mean")
@@ -160,6 +165,7 @@ def garch(
         [*given.names, "initial_variance"],
         sampler=_SAMPLER,
         settings=["initial_variance"],
+        zero_by_default=["gamma", "skew"],
         variance=variance,
         errors=errors,
         orders=orders,

@@ -137,6 +137,7 @@ def switching_garch(
         sampler=_SAMPLER,
         interchangeable={"dim": "regime", "by": "long_run_volatility"} if alike else None,
         settings=["initial_variance"],
+        zero_by_default=["gamma"],
         errors=errors,
         depth=depth,
         stale_zeros=stale_zeros,

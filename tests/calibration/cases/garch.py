@@ -25,7 +25,13 @@ def model(truth, rng):
     priors = {"mu": pm.Normal.dist(0, 1e-3), "omega": pm.LogNormal.dist(-11.5, 0.5)}
     returns = truth["mu"] + np.array(shocks)
     return bf.models.garch(
-        returns, initial_variance=START, priors=priors, kind="log", unit="decimal"
+        returns,
+        "garch",
+        errors="t",
+        initial_variance=START,
+        priors=priors,
+        kind="log",
+        unit="decimal",
     )
 
 
