@@ -15,6 +15,7 @@ _MOST_SD = 0.75
 _MOST_SD_AT_UNKNOWN_FREQUENCY = 0.35
 _MOST_STEADY_ANNUAL_GAIN = 1.0
 _MOST_STEADY_GAIN = 0.25
+_LEAST_LOSSES = 0.1  # a share of the dates
 
 _REMEDIES = {
     "prices": "convert them with bayesfin.to_returns (--prices on the command line)",
@@ -33,7 +34,7 @@ def require_returns(
         fault = "holds a code for a missing value, such as -99.99,"
         refuse_cells(table.isin(_MISSING_CODES) | in_decimals, what, fault, "replace it with NaN")
     decimal = table / 100 if unit == "percent" else table
-    found = [_looks_like(x, per_year, stated=unit is not None) for x in decimal.to_numpy().T]
+    found = [looks_like(x, per_year, stated=unit is not None) for x in decimal.to_numpy().T]
     if any(found):
         looks = pd.Series(found, table.columns).dropna()
         look = looks.iloc[0]
@@ -48,7 +49,26 @@ def require_returns(
         )
 
 
-def _looks_like(column: np.ndarray, per_year: float | None, *, stated: bool) -> str | None:
+def require_prices(table: pd.DataFrame) -> None:
+    """Refuse values that can't be prices, and say so if they look like returns."""
+    if not (bad := table <= 0).any(axis=None):
+        return
+    values = table.loc[:, bad.any()].mask(lambda x: (x == 0) | x.isin(_MISSING_CODES))
+    losses = (values < 0).sum() / values.count()
+    # A price moves by a small part of its level, even where a vendor flags it with a minus sign.
+    sizes = values.abs()
+    jumpy = (sizes - sizes.ffill().shift()).abs().median() > 0.25 * sizes.median()
+    if len(returns := losses.index[jumpy & (losses > _LEAST_LOSSES)]):
+        raise InputError(
+            f"prices: {listing(returns)} looks like returns, not prices; pass returns as they "
+            "are, without bayesfin.to_returns."
+        )
+    remedy = "no return exists there, so set it to NaN or cut the series"
+    refuse_cells(bad, "prices", "is zero or negative", remedy)
+
+
+def looks_like(column: np.ndarray, per_year: float | None, *, stated: bool) -> str | None:
+    """Say what a column seems to hold, if not decimal returns. A `stated` unit is believed."""
     values = column[~np.isnan(column)]
     if not len(values):
         return None
