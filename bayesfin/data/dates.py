@@ -49,8 +49,13 @@ def frequency(index: pd.Index) -> Frequency | None:
     return next((f for (low, high), f in _CALENDAR.items() if low <= step <= high), None)
 
 
-def resolve_periods_per_year(index: pd.Index, stated: float | None) -> float | None:
-    """Take the stated periods per year, unless the dates contradict it; else those of the dates."""
+def resolve_periods_per_year(
+    index: pd.Index, stated: float | None, rows: pd.Index | None = None
+) -> float | None:
+    """Take the stated periods per year, unless the dates contradict it; else those of the dates.
+
+    `rows` are the dates as given, before those that are no periods were dropped.
+    """
     found = frequency(index)
     if stated is None:
         return found.per_year if found else None
@@ -60,6 +65,11 @@ def resolve_periods_per_year(index: pd.Index, stated: float | None) -> float | N
         raise InputError(
             f"periods_per_year={stated:g} contradicts the dates, which are {found.name} "
             f"({found.per_year:g} a year); leave it out."
+        )
+    if found and rows is not None and min(len(rows) / len(index), stated / found.per_year) > 1.15:
+        raise InputError(
+            f"periods_per_year={stated:g} counts rows on which the market is closed, which are no "
+            f"periods; leave it out to have {found.per_year:g}."
         )
     return float(stated)
 

@@ -1,18 +1,24 @@
 """The one way in for returns: their kind, unit, frequency and risk-free rate."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 import pandas as pd
 
+from bayesfin.data.calendar import Trading, by_period, require_one_frequency, single_periods
+from bayesfin.data.companions import are_returns, on_periods, with_traded
 from bayesfin.data.dates import align, resolve_periods_per_year
-from bayesfin.data.plausibility import require_returns
+from bayesfin.data.periods import Calendar
+from bayesfin.data.plausibility import require_prices, require_returns
 from bayesfin.data.rates import check_rates, rate_per_period
+from bayesfin.data.resampling import last_prices
+from bayesfin.data.screening import Trust, parse_trust, screen_moves
 from bayesfin.data.tables import (
     as_table,
-    refuse_cells,
+    has_dates,
     require_distinct,
     require_variation,
     trim,
@@ -32,6 +38,7 @@ class ReturnsOptions(TypedDict, total=False):
     unit: Literal["decimal", "percent"] | None
     periods_per_year: float | None
     risk_free: float | pd.Series | None
+    trust: str | Sequence[str] | bool | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Convention:
     unit: str | None = None
     periods_per_year: float | None = None
     risk_free: float | str | None = None
+    trust: Trust = False
 
     @property
     def scale(self) -> float:
@@ -77,20 +85,23 @@ class Convention:
     def require_returns(self, table: pd.DataFrame, what: str) -> None:
         """Refuse a table that can't hold returns of this convention."""
         require_returns(table, what, kind=self.kind, unit=self.unit, per_year=self.periods_per_year)
+        screen_moves(table, what, kind=self.kind, scale=self.scale, trust=self.trust)
 
 
 @dataclass(frozen=True)
 class Returns:
     """Checked returns, oldest first, in the input's own unit and net of any risk-free rate.
 
-    A gap is NaN. `others` holds the tables that came with them, on the same dates. `zeros`
-    marks the returns that were exactly zero before the risk-free rate came off.
+    `table` has a row for each period, and NaN for what is unobserved: a gap, a stale price, or a
+    return that spans a gap. `others` holds the tables that came with it, on the same dates.
+    `zeros` marks the returns that were exactly zero before the risk-free rate came off.
     """
 
     table: pd.DataFrame
     convention: Convention
     others: dict[str, pd.DataFrame]
     zeros: pd.DataFrame
+    trading: Trading = field(default_factory=Trading)
 
     def single(self, model: str) -> pd.Series:
         """Give the only column, or refuse several."""
@@ -110,7 +121,7 @@ class Returns:
             f"the first on {when(whole.idxmin())}."
         )
         others = {name: table[whole] for name, table in self.others.items()}
-        return Returns(self.table[whole], self.convention, others, self.zeros[whole])
+        return replace(self, table=self.table[whole], others=others, zeros=self.zeros[whole])
 
 
 def check_returns(
@@ -124,9 +135,10 @@ def check_returns(
     unit: str | None = None,
     periods_per_year: float | None = None,
     risk_free: float | pd.Series | None = None,
+    trust: Any = None,
     **unknown: Any,
 ) -> Returns:
-    """Check returns, match them by date with `others`, and subtract the risk-free rate.
+    """Check returns, put them and `others` on the same periods, and subtract the risk-free rate.
 
     Parameters
     ----------
@@ -137,10 +149,11 @@ def check_returns(
     others : dict of DataFrame, optional
         Tables from `as_table`, such as regressors, by their argument's name.
     surely_returns : bool
-        False for a response that may be anything; a forecast then checks it as returns.
+        False for a response that may be anything; a forecast then checks it as returns. Its
+        zeros and gaps are read as those of returns only if it has dates and looks like them.
     must_vary : bool
         Whether to refuse constant and copied columns.
-    kind, unit, periods_per_year, risk_free
+    kind, unit, periods_per_year, risk_free, trust
         See `ReturnsOptions` and docs/conventions.md.
 
     Examples
@@ -153,32 +166,59 @@ def check_returns(
     require_choice(kind, KINDS, "kind")
     if unit is not None:
         require_choice(unit, UNITS, "unit")
-    table = trim(as_table(data, what), what)
-    stated = {"kind": kind, "unit": unit, "periods_per_year": periods_per_year}
-    note_reading(table, others or {}, risk_free=risk_free, **stated)
-    convention = Convention(kind, unit, resolve_periods_per_year(table.index, periods_per_year))
-    if surely_returns or risk_free is not None:
+    table, others = trim(as_table(data, what), what), dict(others or {})
+    stated = {"kind": kind, "unit": unit, "periods_per_year": periods_per_year, "trust": trust}
+    note_reading(table, dict(others), risk_free=risk_free, **stated)
+    convention = Convention(kind, unit, trust=parse_trust(trust))
+    surely_returns = surely_returns or risk_free is not None
+    of_prices = surely_returns or (
+        has_dates(table) and all(are_returns(table[x], convention.scale) for x in table)
+    )
+    calendar, kept = Calendar(), np.full(len(table), True)
+    if of_prices:
+        whole = with_traded(table, others, what)
+        kept = (calendar := Calendar.of(whole)).periods(whole)
+    dates = table.index[kept] if of_prices else table.dropna(how="all").index
+    per_year = resolve_periods_per_year(dates, periods_per_year, table.index)
+    convention = replace(convention, periods_per_year=per_year)
+    if surely_returns:
         convention.require_returns(table, what)
 
-    tables = {what: table, **(others or {})}
     if risk_free is not None and not isinstance(risk_free, Real):
-        tables["risk_free"] = as_table(risk_free, "risk_free", most_columns=1)
-    aligned = dict(zip(tables, align(tables), strict=True))
-    table = aligned.pop(what)
+        others["risk_free"] = as_table(risk_free, "risk_free", most_columns=1)
+    terms = kind, convention.scale
+    if of_prices:
+        others = {key: on_periods(x, key, table.index, kept, *terms) for key, x in others.items()}
+    earned, *aligned = align({what: by_period(table, kept, *terms), **others})
+    table, trading, others = earned, Trading(), dict(zip(others, aligned, strict=True))
+    if of_prices:
+        table, trading = single_periods(earned, calendar, per_year)
     zeros = table == 0
     if must_vary:
-        require_variation(table, what)
-        require_distinct(table, what)
-    if (rates := aligned.pop("risk_free", None)) is not None:
-        check_rates(rates[table.notna().any(axis=1)], convention)
-        table, convention = table - rates.to_numpy(), replace(convention, risk_free="series")
-    elif risk_free is not None:
-        table = table - rate_per_period(float(risk_free), convention)
-        convention = replace(convention, risk_free=float(risk_free))
-    return Returns(table, convention, aligned, zeros)
+        require_one_frequency(earned, table, what)
+        require_variation(earned, what)
+        require_distinct(earned, what)
+    rates = others.pop("risk_free", None)
+    table, convention = net_of_rate(table, convention, risk_free if rates is None else rates)
+    return Returns(table, convention, others, zeros, trading)
 
 
-def to_returns(prices: Any, kind: str = "simple") -> Any:
+def net_of_rate(
+    table: pd.DataFrame, convention: Convention, rate: Any
+) -> tuple[pd.DataFrame, Convention]:
+    """Take off an annual rate, or a table of each row's risk-free return; None takes nothing."""
+    if isinstance(rate, pd.DataFrame):
+        check_rates(rate[table.notna().any(axis=1)], convention)
+        return table - rate.to_numpy(), replace(convention, risk_free="series")
+    if rate is None:
+        return table, convention
+    net = table - rate_per_period(float(rate), convention)
+    return net, replace(convention, risk_free=float(rate))
+
+
+def to_returns(
+    prices: Any, kind: str = "simple", *, frequency: str | None = None, trust: Any = None
+) -> Any:
     """Turn prices into decimal returns.
 
     A date with no price has no return, and the next return spans the gap, so no move is lost.
@@ -186,8 +226,14 @@ def to_returns(prices: Any, kind: str = "simple") -> Any:
     Parameters
     ----------
     prices : Series, DataFrame or array
-        Positive prices, one row for each date.
+        Positive prices, one row for each date. A last price of 0 is a total loss.
     kind : {"simple", "log"}
+    frequency : {"weekly", "monthly", "quarterly", "annual"}, optional
+        Use each asset's last price in each such period, so that assets that are priced at
+        different frequencies can share a table. Weeks end on Friday. An unfinished last period is
+        left out.
+    trust : str, list of str or bool, optional
+        The columns whose huge moves are real, or True for all; see docs/conventions.md.
 
     Returns
     -------
@@ -201,16 +247,32 @@ def to_returns(prices: Any, kind: str = "simple") -> Any:
     """
     require_choice(kind, KINDS, "kind")
     table = trim(as_table(prices, "prices"), "prices")
-    refuse_cells(
-        table <= 0,
-        "prices",
-        "is zero or negative",
-        "no return exists there, so set it to NaN or cut the series",
-    )
+    worthless = _worthless(table) & (kind == "simple")
+    require_prices(table.mask(worthless))
     if len(table) < 2:
         raise InputError("prices needs at least 2 dates to give a return.")
-    growth = (table / table.ffill().shift()).iloc[1:]
-    returns = np.log(growth) if kind == "log" else growth - 1
+    if worthless.any(axis=None):
+        report(
+            f"The price of {listing(table.columns[worthless.any()])} ends at zero, first on "
+            f"{when(worthless.any(axis=1).idxmax())}, which is a loss of 100%; if it is only "
+            "missing, set it to NaN."
+        )
+        table = table.mask(worthless.cumsum() > 1)
+    returns = _changes(table, kind)
+    screen_moves(returns, "prices", kind=kind, trust=parse_trust(trust))
+    if frequency is not None:
+        returns = _changes(last_prices(table, frequency), kind)
     if np.ndim(prices) == 1:
         return returns.iloc[:, 0].rename(getattr(prices, "name", None))
     return returns
+
+
+def _changes(prices: pd.DataFrame, kind: str) -> pd.DataFrame:
+    growth = (prices / prices.ffill().shift()).iloc[1:]
+    return np.log(growth) if kind == "log" else growth - 1
+
+
+def _worthless(prices: pd.DataFrame) -> pd.DataFrame:
+    """Mark the zeros that follow an asset's last positive price."""
+    positive = prices > 0
+    return (prices == 0) & positive.cummax() & ~positive[::-1].cummax()[::-1]

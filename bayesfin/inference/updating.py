@@ -9,8 +9,11 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayesfin.data.dates import frequency, on_dates_of
-from bayesfin.data.returns import check_returns
+from bayesfin.data.calendar import Trading, by_period, ended, single_periods
+from bayesfin.data.companions import on_periods
+from bayesfin.data.dates import frequency, on_dates_of, resolve_periods_per_year
+from bayesfin.data.new_data import require_same_scale, screen_new_data
+from bayesfin.data.returns import net_of_rate
 from bayesfin.data.tables import as_table, has_dates, refuse_cells
 from bayesfin.errors import ConvergenceError, InputError
 from bayesfin.inference.convergence import verdict
@@ -22,7 +25,6 @@ from bayesfin.models.fitted import Fitted
 REGRESSOR_TABLES = ("X", "exog", "variance_exog")
 # Those that it continues on the dates of new data only, because the model forecasts them too.
 _FORECAST_TABLES = ("predictors",)
-_OTHER_UNIT = 30  # times the size of the moves
 _SAME_SERIES = 0.999  # a correlation
 _ROUNDING = 0.01  # of a standard deviation
 
@@ -59,18 +61,41 @@ def with_new_data(fit: Fitted, new_data: Any, exog: Any, risk_free: pd.Series | 
         )
     old = fit.returns
     new = _placed_after(old, _with_columns_of(old, as_table(new_data, "new_data")))
-    returns = _as_the_fit_reads(new, fit, risk_free)
-    later = _later_rows(old, returns)
-    tables = dict(fit.tables) | {fit.response: pd.concat([old, returns[later]])}
+    kept = trading_of(fit).calendar.periods(new)
+    if not kept.any():  # the market has been closed since
+        return fit
+    earned = _as_the_fit_reads(new, kept, fit)
+    net = _net(earned, fit, risk_free, new.index, kept)
+    # A first period may lack the weekend that the fit compounded into it.
+    if net.index[0] in old.index and has_dates(net):
+        net = net.copy()
+        net.iloc[0, net.columns.isin(trading_of(fit).calendar.always_open)] = np.nan
+    later = _later_rows(old, net, fit)
+    if not later.any():
+        if not kept[-1] and new.index[-1] > old.index[-1]:
+            return fit
+        raise InputError(
+            f"new_data has no date after {when(old.index[-1])}, where the fit's data ends."
+        )
+    observed, fit = _observed(earned[later], fit)
+    tables = dict(fit.tables) | {fit.response: pd.concat([old, net[later].where(observed)])}
     if keys := [key for key in (*REGRESSOR_TABLES, *_FORECAST_TABLES) if key in tables]:
         if not isinstance(exog, pd.DataFrame | pd.Series):
             raise InputError("new_data needs exog=, with the regressors on its dates.")
         names = _regressor_names(fit, keys)
-        values = on_dates_of(new, _regressor_table(exog, names), ("new_data", "exog"))
+        values = on_periods(_regressor_table(exog, names), "exog", new.index, kept, *_terms(fit))
+        values = on_dates_of(net, values, ("new_data", "exog"))
         values = values[later].reindex(columns=names)
         refuse_cells(values.isna(), "exog", "has no value", "give one for each date of new_data")
         tables |= {key: pd.concat([tables[key], values[tables[key].columns]]) for key in keys}
     return replace(fit, tables={key: x.rename_axis(old.index.name) for key, x in tables.items()})
+
+
+def trading_of(fit: Fitted) -> Trading:
+    """Give a fit's calendar, its last date and the assets that had stopped trading by then."""
+    if "trading" in fit.options:
+        return Trading.restored(fit.options["trading"])
+    return Trading(ended=ended(fit.returns).tolist() if fit.response in fit.tables else [])
 
 
 def with_start(fit: Fitted, start: Any) -> Fitted:
@@ -90,6 +115,9 @@ def coming_regressors(fit: Fitted, exog: Any, horizon: int) -> pd.DataFrame | No
     table = _regressor_table(exog, names)
     require_names(table.columns, names, "exog")
     if has_dates(table) and has_dates(fit.returns):
+        opened = trading_of(fit).calendar.open_on(table.index)
+        table = on_periods(table, "exog", table.index, opened, *_terms(fit))
+        table = table[trading_of(fit).calendar.open_on(table.index)]
         past = on_dates_of(table, fit.returns.notna() * 1.0, ("exog", "the fit")).notna()
         table = table[~past.any(axis=1) & (table.index > rows[-1])].iloc[:horizon]
     elif _are_numbered(table.index, rows) and not table.index.equals(pd.RangeIndex(horizon)):
@@ -145,34 +173,53 @@ def _placed_after(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     return new.set_axis(pd.RangeIndex(first, first + len(new)))
 
 
-def _as_the_fit_reads(new: pd.DataFrame, fit: Fitted, rates: pd.Series | None) -> pd.DataFrame:
-    """Check returns, take the risk-free rate off, and drop stale zeros if the fit did."""
+def _terms(fit: Fitted) -> tuple[str, float]:
+    return fit.convention.kind, fit.convention.scale
+
+
+def _as_the_fit_reads(new: pd.DataFrame, kept: np.ndarray, fit: Fitted) -> pd.DataFrame:
+    """Check later returns, and put them on the fit's kind of period."""
     known, convention = new.dropna(axis="columns", how="all"), fit.convention
-    if known.empty:
-        return new
-    if rates is not None:  # or the returns that lack a rate would be left out
-        rate = on_dates_of(new, as_table(rates, "risk_free"), ("new_data", "risk_free"))
-        lacking = rate[new.notna().any(axis=1)].isna()
-        refuse_cells(lacking, "risk_free", "has no value", "give one for each date of new_data")
-    checked = check_returns(
-        known,
-        "new_data",
-        must_vary=False,
-        kind=convention.kind,
-        unit=convention.unit,
-        periods_per_year=convention.periods_per_year,
-        risk_free=convention.risk_free if rates is None else rates,
-    )
-    return checked.table.reindex_like(new).mask((new == 0) & fit.options.get("stale_zeros", False))
+    if not known.empty:
+        screen_new_data(fit.returns, known, convention)
+        resolve_periods_per_year(new.index[kept], convention.periods_per_year)
+        stated = replace(convention, unit=convention.unit or "decimal", trust=True)
+        stated.require_returns(known, "new_data")
+    return by_period(new, kept, *_terms(fit))
 
 
-def _later_rows(old: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
+def _net(
+    earned: pd.DataFrame, fit: Fitted, rates: pd.Series | None, rows: pd.Index, kept: np.ndarray
+) -> pd.DataFrame:
+    """Take the risk-free rate off, as the fit did."""
+    if rates is None:
+        return net_of_rate(earned, fit.convention, fit.convention.risk_free)[0]
+    rate = on_periods(as_table(rates, "risk_free"), "risk_free", rows, kept, *_terms(fit))
+    rate = on_dates_of(earned, rate, ("new_data", "risk_free"))
+    lacking = rate[earned.notna().any(axis=1)].isna()
+    refuse_cells(lacking, "risk_free", "has no value", "give one for each date of new_data")
+    return net_of_rate(earned, fit.convention, rate)[0]
+
+
+def _observed(later: pd.DataFrame, fit: Fitted) -> tuple[pd.DataFrame, Fitted]:
+    """Mark the later returns that count, and note in the fit where each asset now stands."""
+    counted = (later != 0) | ~np.array(fit.options.get("stale_zeros", False))
+    if "trading" not in fit.options:  # a fit that took every return as one period's
+        return counted, fit
+    before = trading_of(fit)
+    single, now = single_periods(later, before.calendar, None, before)
+    history = pd.concat([fit.returns, later.mask(single.isna() & (later == 0))])
+    now = replace(now, ended=[name for name in ended(history) if name in now.paused])
+    return counted & single.notna(), replace(fit, options={**fit.options, "trading": now.stored()})
+
+
+def _later_rows(old: pd.DataFrame, new: pd.DataFrame, fit: Fitted) -> np.ndarray:
     """Mark the rows that come after the fit's, once it is clear that they follow straight on.
 
     Rows that repeat the fit's show that, and that the unit is the same, whatever comes next.
     """
     if not (has_dates(old) or has_dates(new) or _are_numbered(old.index, new.index)):
-        _require_same_scale(old, new)
+        require_same_scale(old, new, fit.convention)
         return np.full(len(new), True)
     names, last = ("new_data", "the fit"), old.index[-1]
     if has_dates(old) or has_dates(new):
@@ -184,9 +231,7 @@ def _later_rows(old: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
     differs = (new[repeated] - before).abs() > _ROUNDING * old.std()
     refuse_cells(differs, "new_data", "differs from the fit's data", "pass only the later dates")
     later = ~repeated & (new.index > last)
-    if not later.any():
-        raise InputError(f"new_data has no date after {when(last)}, where the fit's data ends.")
-    if (rows == len(old) - 1).any():
+    if not later.any() or (rows == len(old) - 1).any():
         return later
     first, regular = new.index[later][0], not has_dates(old) or frequency(old.index)
     if regular and first - last > 1.5 * np.diff(old.index.to_numpy()).max():
@@ -195,15 +240,5 @@ def _later_rows(old: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
             "include the dates between, as NaN if their returns are unknown. If the market was "
             "closed, start new_data with the fit's last few dates."
         )
-    _require_same_scale(old, new[later])
+    require_same_scale(old, new[later], fit.convention)
     return later
-
-
-def _require_same_scale(old: pd.DataFrame, new: pd.DataFrame) -> None:
-    """Catch another unit than the one that the fit stated, which the values alone don't show."""
-    moves = (new.abs() / old.abs().mean()).loc[:, new.count() >= 5]
-    # A crash can't lift a median, and stale prices hardly sink a mean.
-    less, more = moves.mean().min(), moves.median().max()
-    if 0 < less < 1 / _OTHER_UNIT or more > _OTHER_UNIT:
-        factor = f"{more:.0f} times more" if more > _OTHER_UNIT else f"{1 / less:.0f} times less"
-        raise InputError(f"new_data moves {factor} than the fit's data; use the same unit.")

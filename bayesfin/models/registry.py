@@ -94,6 +94,8 @@ class Family:
         if log_evidence is not None and returns is not None:
             jacobian = returns.convention.log_jacobian(returns.table.to_numpy())
             log_evidence += np.nansum(jacobian)
+        if returns is not None:
+            options["trading"] = returns.trading.stored()
         spec = {
             "model": self.name,
             "name": model.prefix,

@@ -7,15 +7,15 @@ from bayesfin.data.returns import Returns
 from bayesfin.data.tables import require_dates
 from bayesfin.errors import InputError
 from bayesfin.labels import when
-from bayesfin.models.parts.series import LEAST_DATES, without_stale_zeros
+from bayesfin.models.parts.series import LEAST_DATES, without_zeros
 
 # A density with a free peak collapses onto a value that repeats much more often than this.
 _MOST_TIED_SHARE = 0.25
 
 
 def independent_returns(checked: Returns, model: str) -> pd.Series:
-    """Give the only series, without its gaps and any stale zeros."""
-    y = without_stale_zeros(checked)[0].single(model).dropna()
+    """Give the only series, without its gaps and any excess of zeros."""
+    y = without_zeros(checked)[0].single(model).dropna()
     require_dates(len(y), LEAST_DATES, model)
     ties = y[y == y.mode().iloc[0]]
     if len(ties) > _MOST_TIED_SHARE * len(y):

@@ -11,36 +11,37 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 
 from bayesfin.data.returns import Returns
+from bayesfin.data.stale import MOST_ZERO_SHARE
 from bayesfin.data.tables import require_dates
 from bayesfin.errors import report
-from bayesfin.labels import listing, when
+from bayesfin.labels import when
 from bayesfin.models.parts.building import Tensor, data, declare, dim, setting
 from bayesfin.models.parts.errors import ErrorLaw, Terms, by_date
 from bayesfin.models.parts.priors import Priors
 
 MEANS = ("constant", "zero")
 LEAST_DATES = 30
-# More exact zeros than this are stale prices, which would reward a variance of zero without bound.
-MOST_ZERO_SHARE = 0.05
 
 
-def without_stale_zeros(
-    checked: Returns, most_share: float = MOST_ZERO_SHARE
-) -> tuple[Returns, list[bool]]:
-    """Treat an asset's exact zeros as unobserved where there are too many, and say so.
+def without_zeros(checked: Returns, most_share: float = MOST_ZERO_SHARE) -> tuple[Returns, bool]:
+    """Treat a series' true zeros as unobserved where there are too many, and say so.
 
-    Also gives the `stale_zeros` option, a flag for each asset, by which `new_data` is read alike.
+    This is for a density with a free peak, which they would reward with a variance of zero.
+    Also gives the `stale_zeros` option, by which `new_data` is read alike.
     """
     table, zeros = checked.table, checked.zeros
-    stale = (zeros.sum() > most_share * table.count()) | (most_share == 0)
-    if (dropped := zeros & stale).any(axis=None):
-        whose = f" of {listing(table.columns[dropped.any()])}" if table.shape[1] > 1 else ""
+    count, total = int(zeros.sum().sum()), table.count().sum()
+    if most_share and count <= most_share * total:
+        return checked, False
+    if count:
         report(
-            f"{dropped.sum().sum()} of {table.count()[stale].sum()} returns{whose} are exactly "
-            f"zero, the first on {when(dropped.any(axis=1).idxmax())}; they are taken as stale "
-            "prices and treated as unobserved."
+            f"{count} of {total} returns are exactly zero, the first on "
+            f"{when(zeros.any(axis=1).idxmax())}; this model treats them as unobserved."
         )
-    return replace(checked, table=table.mask(dropped)), stale.tolist()
+    return replace(checked, table=table.mask(zeros)), True
+
+
+without_stale_zeros = without_zeros
 
 
 def rare_zeros(checked: Returns) -> list[tuple[int, float]]:

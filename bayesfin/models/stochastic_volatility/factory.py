@@ -12,7 +12,7 @@ from bayesfin.models.calls import refittable
 from bayesfin.models.parts.building import Tensor, declare, new_model, setting
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, Normal, by_date, choose_law
 from bayesfin.models.parts.priors import Priors, PriorsArgument, as_distribution
-from bayesfin.models.parts.series import MEANS, Series, rare_zeros, without_stale_zeros
+from bayesfin.models.parts.series import MEANS, Series, rare_zeros, without_zeros
 from bayesfin.models.registry import register
 from bayesfin.models.stochastic_volatility import forward, latent
 from bayesfin.models.stochastic_volatility.guide import Guide, rough_fit
@@ -75,7 +75,7 @@ def stochastic_volatility(
     names = [*["mu"] * (mean == "constant"), "level", "phi", "sigma", *["rho"] * bool(leverage)]
     given = Priors(priors, [*names, *law.names, *_JUMP_NAMES * bool(jumps)])
     checked = check_returns(returns, **reading)
-    moving, stale_zeros = without_stale_zeros(checked, most_share=0)
+    moving, stale_zeros = without_zeros(checked, most_share=0)
     y = moving.single("stochastic_volatility")
 
     with new_model(name) as model:
