@@ -17,6 +17,12 @@ Files = Annotated[
 Prices = Annotated[bool, Option("--prices", help="The file holds prices, not returns.")]
 Unit = Annotated[Literal["decimal", "percent"] | None, Option(help="The unit of the returns.")]
 Kind = Annotated[Literal["simple", "log"], Option(help="The kind of the returns.")]
+Trust = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN|risk_free", help="Its huge moves, or its high rate, are real. Repeatable."
+    ),
+]
 RiskFree = Annotated[
     str | None,
     Option(

@@ -15,6 +15,7 @@ def risk(
     prices: o.Prices = False,
     unit: o.Unit = None,
     kind: o.Kind = "simple",
+    trust: o.Trust = None,
     risk_free: o.RiskFree = None,
     columns: o.Columns = None,
     weights: o.Weights = None,
