@@ -76,11 +76,11 @@ def _summary(portfolio: Any, model: str, idata: Any) -> Any:
     from bayesfin.labels import when
 
     predictive, summary = portfolio.predictive, portfolio._summary()
-    per_year = predictive.horizons_per_year
-    unit = "a year" if per_year else "per horizon"
+    annual, mean, sd = predictive.annual, predictive.mean, np.sqrt(np.diag(predictive.cov))
+    unit = "a year" if predictive.horizons_per_year else "per horizon"
     table = portfolio.weights.to_frame().join(portfolio.risk_contributions).rename_axis("asset")
-    table[f"mean {unit}"] = predictive.mean * (per_year or 1)
-    table[f"volatility {unit}"] = np.sqrt(np.diag(predictive.cov) * (per_year or 1))
+    table[f"mean {unit}"] = annual.mean(mean)
+    table[f"volatility {unit}"] = annual.volatility(mean, sd)
     if portfolio.trades is not None:
         table["trade"] = portfolio.trades
     facts = {

@@ -11,7 +11,7 @@ from scipy import special
 
 from bayesfin.data.tables import as_table, has_dates
 from bayesfin.display import Displayed, Summary
-from bayesfin.errors import InputError
+from bayesfin.errors import InputError, held_reports, report
 from bayesfin.inference.compounding import MOST_KEPT_NUMBERS
 from bayesfin.inference.evidence import log_evidence
 from bayesfin.inference.fitting import fit
@@ -57,10 +57,13 @@ class Average(Displayed):
         rng, weights = seeded(random_seed), self.weights[self.weights > 0]
         exogs = _shared_out(options.pop("exog", None), self.fits)
         own = only_to_filters(self.fits, {key: options | {"exog": exogs[key]} for key in self.fits})
-        parts = {
-            key: forecast(self.fits[key], horizon, random_seed=rng, **own[key])
-            for key in weights.index
-        }
+        with held_reports() as notes:
+            parts = {
+                key: forecast(self.fits[key], horizon, random_seed=rng, **own[key])
+                for key in weights.index
+            }
+        for note in dict.fromkeys(notes):  # the models share their data, and so their notes
+            report(*note)
         if (news := options.get("new_data")) is not None:
             seen = as_table(news, "new_data")
             as_of = seen.index[-1] if has_dates(seen) else None
@@ -273,6 +276,7 @@ def _mixture(
         paths=xr.DataArray(paths, dims=("draw", "step", "asset"), coords=steps),
         conditional=conditional,
         missing=missing,
+        ended={name for part in each for name in part.ended},
     )
 
 

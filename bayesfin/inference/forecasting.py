@@ -11,7 +11,13 @@ from bayesfin import limits
 from bayesfin.data.tables import has_dates
 from bayesfin.errors import InputError, report
 from bayesfin.inference.compounding import horizon_moments, summed_returns
-from bayesfin.inference.updating import coming_regressors, trusted, with_new_data, with_start
+from bayesfin.inference.updating import (
+    coming_regressors,
+    trading_of,
+    trusted,
+    with_new_data,
+    with_start,
+)
 from bayesfin.labels import require_count, seeded
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.registry import users_families
@@ -99,7 +105,7 @@ def forecast(
     fit = with_start(with_new_data(fit, new_data, exog, risk_free), start)
     if not parameter_uncertainty:
         fit = fit.at_mean()
-    return predictive_of(fit, horizon, draws, exog, seeded(random_seed))
+    return predictive_of(fit, horizon, draws, exog, seeded(random_seed)).report_ended()
 
 
 def predictive_of(
@@ -149,6 +155,7 @@ def predictive_of(
         conditional=conditional,
         factors=factors,
         missing=_missing_moments(simulation, fit.convention.kind),
+        ended=assets[assets.isin(trading_of(fit).ended)],
     )
 
 

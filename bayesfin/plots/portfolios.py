@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -110,9 +109,8 @@ def frontier(
         label = f"{style.share(prob)} band on the mean"
         lower, upper = bands["return_lower"], bands["return_upper"]
         ax.fill_between(risks, lower, upper, color=MAIN, label=label, **BAND)
-    per_year = predictive.horizons_per_year
-    means = predictive.mean * per_year
-    sds = pd.Series(np.sqrt(np.diag(predictive.cov) * per_year), means.index)
+    figures = predictive.annual_figures
+    means, sds = figures["mean"], figures["volatility"]
     ax.plot(sds, means, "o", color=QUIET, markersize=4 if len(sds) < 100 else 2, label="assets")
     portfolios = portfolios or {}
     for label, other, colour in zip(entries(portfolios), portfolios.values(), cycle(COLOURS[1:])):

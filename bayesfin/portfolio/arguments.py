@@ -12,12 +12,13 @@ from bayesfin.predictive import checks
 # A difference in weight this small is rounding.
 DUST = 1e-9
 _MOST_NET, _MOST_GROSS = 20, 10_000
+TO_HOLD_ENDED = "If it can be traded after all, optimise predictive.replace(ended=[])."
 
 
 def parse_bounds(
-    bounds: Any, assets: pd.Index, budget: float | None
+    bounds: Any, assets: pd.Index, budget: float | None, trading: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give each asset's lower and upper bound, infinite where it has none."""
+    """Give each asset's lower and upper bound, infinite where it has none; 0 unless `trading`."""
     try:
         if isinstance(bounds, dict | pd.Series):
             pairs = dict(bounds.items())
@@ -30,7 +31,14 @@ def parse_bounds(
         raise InputError(
             "bounds must be a pair (lower, upper), a dict of such pairs by name, or None."
         ) from None
-    lower, upper = _side(floor, -np.inf, assets, "lower"), _side(cap, np.inf, assets, "upper")
+    lower = _side(floor, -np.inf, assets, "lower", trading)
+    upper = _side(cap, np.inf, assets, "upper", trading)
+    if (forced := ~trading & ((lower > 0) | (upper < 0))).any():
+        raise InputError(
+            f"The bounds force a position in {listing(assets[forced])}, which has stopped trading; "
+            f"let them include 0. {TO_HOLD_ENDED}"
+        )
+    lower, upper = np.where(trading, lower, 0.0), np.where(trading, upper, 0.0)
     if (crossed := (lower > upper) | np.isposinf(lower) | np.isneginf(upper)).any():
         raise InputError(f"The lower bound is above the upper for {listing(assets[crossed])}.")
     if budget == 1 and lower.min() >= 0 and (percent := (upper >= 5) & (upper <= 100)).any():
@@ -45,16 +53,25 @@ def parse_bounds(
         )
     if budget is not None and upper.sum() < budget - DUST:
         raise InputError(
-            f"The upper bounds sum to {upper.sum():.8g}, under the budget of {budget:g}; "
-            "raise them or lower budget=."
+            f"The upper bounds{without(assets[~trading])} sum to {upper.sum():.8g}, under the "
+            f"budget of {budget:g}; raise them or lower budget=."
         )
     return lower, upper
 
 
-def _side(limit: Any, default: float, assets: pd.Index, side: str) -> np.ndarray:
+def without(ended: pd.Index) -> str:
+    """Say in a message about bounds which assets they leave out."""
+    return f" (0 for {listing(ended)}, which stopped trading)" if len(ended) else ""
+
+
+def _side(
+    limit: Any, default: float, assets: pd.Index, side: str, trading: np.ndarray
+) -> np.ndarray:
     limit = default if limit is None else limit
     if isinstance(limit, int | float) and not np.isnan(limit):
-        return np.full(len(assets), float(limit))
+        return np.where(trading, float(limit), 0.0)
+    if isinstance(limit, dict | pd.Series):
+        limit = dict.fromkeys(assets[~trading], 0.0) | dict(limit) if not trading.all() else limit
     return by_name(limit, assets, f"The {side} bound")
 
 

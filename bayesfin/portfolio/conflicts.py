@@ -1,6 +1,7 @@
 """Finding which constraints make a problem impossible."""
 
 import warnings
+from collections.abc import Callable
 
 import cvxpy as cp
 import numpy as np
@@ -28,13 +29,13 @@ def describe_conflict(rules: list[Rule]) -> str | None:
         others = rest if _least(0, rest) == 0 else others
         least = _least(measure, others)
         most = -_least(-measure, others) if measure.is_affine() else np.inf
-        message += f"; given the rest, {blamed.quantity} {reach(least, most)}"
+        message += f"; given the rest, {blamed.quantity} {reach(least, most, blamed.stated)}"
     return f"No portfolio meets all the constraints. {message}. Loosen one of them."
 
 
-def reach(least: float, most: float) -> str:
+def reach(least: float, most: float, stated: Callable[[float], float] = float) -> str:
     """Spell a range, either end of which may be unknown or infinite."""
-    low, high = (f"{round(end, 8):z.6g}" for end in (least, most))
+    low, high = (f"{round(stated(end), 8):z.6g}" for end in (least, most))
     if not np.isfinite(most):
         return f"is at least {low}"
     return f"can range from {low} to {high}" if np.isfinite(least) else f"is at most {high}"

@@ -1,8 +1,8 @@
 """The parts that go in ``constraints=[...]``."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
@@ -13,7 +13,6 @@ from scipy import sparse
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_count
 from bayesfin.predictive.checks import annual_decimal, finite_by_name, number
-from bayesfin.predictive.linalg import root
 
 if TYPE_CHECKING:
     from bayesfin.portfolio.mandate import Mandate
@@ -21,12 +20,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A constraint in cvxpy's terms. `measure`, where it has one, is the `quantity` it limits."""
+    """A constraint in cvxpy's terms. `measure`, where it has one, is the `quantity` it limits.
+
+    `stated` gives a value of the measure in the unit of the user's limit.
+    """
 
     name: str
     conditions: list[cp.Constraint]
     quantity: str = ""
     measure: cp.Expression | None = None
+    stated: Callable[[Any], float] = float
 
     @classmethod
     def between(
@@ -182,9 +185,8 @@ class TrackingError(Constraint):
     def rule(self, mandate: "Mandate") -> Rule:
         if mandate.benchmark is None:
             raise InputError("TrackingError needs benchmark=, the benchmark's weights.")
-        per_year = mandate.predictive.require_horizons_per_year("TrackingError")
-        factor = sparse.csr_array(root(mandate.moments.cov * per_year))
-        active = factor @ (mandate.weights - mandate.benchmark)
+        mandate.predictive.require_annual("TrackingError")
+        active = sparse.csr_array(mandate.annual_root) @ (mandate.weights - mandate.benchmark)
         return Rule.between(repr(self), "tracking error", cp.norm(active), upper=self.limit)
 
 
@@ -208,10 +210,13 @@ class MinReturn(Constraint):
         annual_decimal(self.limit, "MinReturn", most=1)
 
     def rule(self, mandate: "Mandate") -> Rule:
-        per_year = mandate.predictive.require_horizons_per_year("MinReturn")
-        gain = per_year * mandate.gains(mandate.mean) @ mandate.decisions
-        annual = gain + per_year * mandate.cash_return
-        return Rule.between(repr(self), "the expected return", annual, lower=self.limit)
+        annual = mandate.predictive.require_annual("MinReturn")
+        gain = annual.per_year * mandate.gains(mandate.mean) @ mandate.decisions
+        # Compounding would not be linear, so the measure only scales, and the limit with it.
+        scaled = gain + annual.per_year * mandate.cash_return
+        floor = annual.per_year * annual.horizon_mean(self.limit)
+        rule = Rule.between(repr(self), "the expected return", scaled, lower=floor)
+        return replace(rule, stated=lambda value: annual.mean(value / annual.per_year))
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from bayesfin.portfolio.program import TOLERANCE, InfeasibleError, Program, Rows
 from bayesfin.portfolio.weights import Weights
 from bayesfin.predictive import Predictive, checks
 from bayesfin.predictive.distribution import require_predictive
+from bayesfin.predictive.linalg import root
 from bayesfin.predictive.low_rank import Covariance
 from bayesfin.predictive.rates import horizon_rate, require_rate
 
@@ -52,6 +53,7 @@ class Mandate:
     ----------
     bounds : (lower, upper), dict of such pairs by name, or None
         Each side is a number, a Series or dict by name, or None. The default is long only.
+        An asset in the predictive's `ended` gets no weight, and one that is held now is sold.
     budget : float or None
         The sum of the weights. None leaves the rest in, or borrows it at, the risk-free rate.
     risk_free : float, optional
@@ -87,7 +89,10 @@ class Mandate:
         self.predictive = require_predictive(predictive)
         self.assets = assets = predictive.assets
         self.budget = None if budget is None else checks.number(budget, "budget")
-        self.lower, self.upper = arguments.parse_bounds(bounds, assets, self.budget)
+        self.trading = ~assets.isin(predictive.ended)
+        if not self.trading.any():
+            raise InputError(f"Every asset has stopped trading. {arguments.TO_HOLD_ENDED}")
+        self.lower, self.upper = arguments.parse_bounds(bounds, assets, self.budget, self.trading)
         self.risk_free = horizon_rate(predictive, risk_free)
         if budget is None:
             require_rate(self.risk_free, "budget=None")
@@ -112,6 +117,11 @@ class Mandate:
         """The predictive moments, with the covariance in factor form where it has one."""
         cov, form = self.predictive.cov.to_numpy(), self.predictive.factors
         return Moments(self.mean, cov if form is None or form.pooled is None else form.pooled)
+
+    @cached_property
+    def annual_root(self) -> np.ndarray:
+        """R, where R'R is the assets' annual covariance."""
+        return root(self.predictive.annual.cov(*self.moments))
 
     @cached_property
     def guide(self) -> Moments:
@@ -248,7 +258,7 @@ class Mandate:
                 found = (
                     ""
                     if rule.measure is None
-                    else f" ({rule.quantity} is {rule.measure.value:.4g})"
+                    else f" ({rule.quantity} is {rule.stated(rule.measure.value):.4g})"
                 )
                 return rule.name + found
         return None
@@ -260,7 +270,7 @@ class Mandate:
         limits = [self.weights[floors] >= self.lower[floors]] if floors.any() else []
         limits += [self.weights[caps] <= self.upper[caps]] if caps.any() else []
         if limits:
-            basics.append(Rule("the bounds", limits))
+            basics.append(Rule("the bounds" + arguments.without(self.predictive.ended), limits))
         if self.budget is not None:
             basics.append(Rule(f"budget={self.budget:g}", [cp.sum(self.weights) == self.budget]))
         if self.cost is not None:

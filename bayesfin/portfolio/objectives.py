@@ -7,7 +7,7 @@ posterior draw of the moments.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize_scalar
 
 from bayesfin.errors import InputError
 from bayesfin.portfolio.conflicts import reach
@@ -46,11 +46,11 @@ def best_sharpe(mandate: Mandate, moments: Moments) -> np.ndarray:
     try:
         solution = mandate.minimise(moments.cov, None, program)
     except InfeasibleError:
-        best = _return_range(mandate, moments)[1] - mandate.cash_return
-        per_year = mandate.predictive.horizons_per_year
+        per_year, annual = mandate.predictive.horizons_per_year, mandate.predictive.annual
+        best = annual.mean(_return_range(mandate, moments)[1]) - annual.mean(mandate.cash_return)
         raise InputError(
             "No allowed portfolio is expected to beat the risk-free rate (the best excess return "
-            f"is {best * (per_year or 1):z.2%} {'a year' if per_year else 'a horizon'}), "
+            f"is {best:z.2%} {'a year' if per_year else 'a horizon'}), "
             "so there is no Sharpe ratio to maximise; use min_variance."
         ) from None
     scaled, scale = solution[: len(moments.mean)], solution[-1]
@@ -82,15 +82,49 @@ def least_variance_earning(
             return most_return(mandate, moments)
         if target < most:
             raise
-        per_year = mandate.predictive.horizons_per_year or 1
+        annual = mandate.predictive.annual
         raise InputError(
-            f"The target return of {target * per_year:.6g} a year is out of reach: the expected "
-            f"return {reach(least * per_year, most * per_year)}. "
+            f"The target return of {annual.mean(target):.6g} a year is out of reach: the expected "
+            f"return {reach(least, most, annual.mean)}. "
             "Lower the target or loosen the constraints."
         ) from None
 
 
 def most_return_risking(mandate: Mandate, moments: Moments, target: float) -> np.ndarray:
+    """Maximise the expected return for an annual volatility of at most `target`."""
+    annual = mandate.predictive.annual
+    if annual.compounds:
+        return _search_frontier(mandate, moments, target)
+    return _most_return_in_cone(mandate, moments, target / annual.per_year**0.5)
+
+
+def _search_frontier(mandate: Mandate, moments: Moments, target: float) -> np.ndarray:
+    """Find the last efficient portfolio within a volatility that, compounding, takes the mean."""
+
+    def overshoot(mean: float) -> float:
+        solution = least_variance_earning(mandate, moments, mean)
+        return _annual_volatility(mandate, moments, solution) - target
+
+    bottom = _expected(mandate, moments, least_variance(mandate, moments))
+    spread = np.abs(mandate.centred_gains(moments.mean)[0]).max()
+    try:
+        top = _expected(mandate, moments, most_return(mandate, moments)) - 1e-10 * spread
+    except UnboundedError:
+        top = bottom + spread
+        while overshoot(top) <= 0:
+            top += top - bottom
+    if overshoot(top) <= 0:
+        return least_variance_earning(mandate, moments, top)
+    if overshoot(bottom) > 0 and top > bottom:
+        # A higher mean makes the same variance a lower volatility, so the frontier bends back.
+        bottom = minimize_scalar(overshoot, bounds=(bottom, top)).x
+    if (least := overshoot(bottom)) > 1e-7 * target:
+        raise _out_of_reach(mandate, moments, target, least + target)
+    mean = brentq(overshoot, bottom, top, xtol=1e-10) if least < 0 else bottom
+    return least_variance_earning(mandate, moments, mean)
+
+
+def _most_return_in_cone(mandate: Mandate, moments: Moments, target: float) -> np.ndarray:
     """Maximise the expected return for a volatility over the horizon of at most `target`."""
     factor = root(moments.cov) / target
     ceiling = Rows.dense("norm", np.insert(factor, 0, 0, axis=0), np.eye(1, len(factor) + 1)[0])
@@ -108,16 +142,24 @@ def most_return_risking(mandate: Mandate, moments: Moments, target: float) -> np
             return _just_above_least_risk(mandate, moments, target)
         if target >= least * (1 - 1e-7):
             return safest
-        try:
-            most = volatility(most_return(mandate, moments), moments)
-        except UnboundedError:
-            most = np.inf
-        scale = np.sqrt(mandate.predictive.horizons_per_year or 1)
-        raise InputError(
-            f"The target volatility of {target * scale:.6g} a year is out of reach: on the "
-            f"frontier, volatility {reach(least * scale, most * scale)}. "
-            "Raise the target or loosen the constraints."
-        ) from None
+        scale = mandate.predictive.annual.per_year**0.5
+        raise _out_of_reach(mandate, moments, target * scale, least * scale) from None
+
+
+def _out_of_reach(mandate: Mandate, moments: Moments, target: float, least: float) -> InputError:
+    try:
+        most = _annual_volatility(mandate, moments, most_return(mandate, moments))
+    except UnboundedError:
+        most = np.inf
+    return InputError(
+        f"The target volatility of {target:.6g} a year is out of reach: on the frontier, "
+        f"volatility {reach(least, most)}. Raise the target or loosen the constraints."
+    )
+
+
+def _annual_volatility(mandate: Mandate, moments: Moments, solution: np.ndarray) -> float:
+    mean, sd = _expected(mandate, moments, solution), volatility(solution, moments)
+    return mandate.predictive.annual.volatility(mean, sd)
 
 
 def _just_above_least_risk(mandate: Mandate, moments: Moments, target: float) -> np.ndarray:
@@ -140,7 +182,7 @@ def frontier_weights(
 ) -> np.ndarray:
     """Give efficient weights at even steps of return, from the least variance up to `top`."""
     weights = [mandate.checked(least_variance(mandate, moments))]
-    bottom = _expected(mandate, moments, weights[0])
+    bottom, annual = _expected(mandate, moments, weights[0]), mandate.predictive.annual
     spread = np.abs(mandate.centred_gains(moments.mean)[0]).max()
     if top is None:
         try:
@@ -148,18 +190,19 @@ def frontier_weights(
             # At the very top a single point is feasible, and the solver needs an interior.
             top -= 1e-10 * spread
         except UnboundedError:
-            best = moments.mean.max()
+            best = moments.mean[mandate.trading].max()
             top = best if best > bottom else bottom + spread
         if top - bottom <= 1e-8 * spread or not spread:
             return np.array(weights * points)
     elif top <= bottom:
-        per_year = mandate.predictive.horizons_per_year or 1
         raise InputError(
-            f"up_to must be above {bottom * per_year:.6g}, the minimum-variance portfolio's return."
+            f"up_to must be above {annual.mean(bottom):.6g}, the minimum-variance portfolio's "
+            "return."
         )
     # The top goes first, so that one out of reach is refused at once.
     last = mandate.checked(least_variance_earning(mandate, moments, top))
-    for target in np.linspace(bottom, top, points)[1:-1]:
+    steps = np.linspace(annual.mean(bottom), annual.mean(top), points)
+    for target in annual.horizon_mean(steps[1:-1]):
         solution = least_variance_earning(mandate, moments, target, near=weights[-1])
         weights.append(mandate.checked(solution))
     return np.array([*weights, last])
@@ -167,10 +210,12 @@ def frontier_weights(
 
 def risk_shares(mandate: Mandate, moments: Moments, shares: np.ndarray) -> np.ndarray:
     """Give the long-only weights whose contributions to risk are in proportion to `shares`."""
-    sd = np.sqrt(moments.cov.diagonal())
+    held, weights = mandate.trading, np.zeros(len(shares))
+    cov, shares = np.asarray(moments.cov)[np.ix_(held, held)], shares[held]
+    sd = np.sqrt(cov.diagonal())
     if (sd > 0).all():
         # Damped Newton steps on y'Cy/2 - b'log(y), which is self-concordant where b >= 1.
-        correlation, b = np.asarray(moments.cov) / np.outer(sd, sd), shares / shares.min()
+        correlation, b = cov / np.outer(sd, sd), shares / shares.min()
         y = np.sqrt(b * b.sum() / max(np.sqrt(b) @ correlation @ np.sqrt(b), 1.0))
         for _ in range(1000):
             gradient = correlation @ y - b / y
@@ -178,7 +223,8 @@ def risk_shares(mandate: Mandate, moments: Moments, shares: np.ndarray) -> np.nd
             size = np.abs(step / y).max()
             y -= step / (1 + size)
             if size < 1e-10:
-                return y / sd / (y / sd).sum() * mandate.require_budget("risk_parity")
+                weights[held] = y / sd / (y / sd).sum()
+                return weights * mandate.require_budget("risk_parity")
             if y.max() > 1e6 * np.sqrt(b.max()):
                 break
     raise InputError(
@@ -189,7 +235,7 @@ def risk_shares(mandate: Mandate, moments: Moments, shares: np.ndarray) -> np.nd
 
 def equal_shares(mandate: Mandate, moments: Moments) -> np.ndarray:
     """Split the budget evenly."""
-    return np.full(len(moments.mean), mandate.require_budget("equal_weights") / len(moments.mean))
+    return mandate.trading * mandate.require_budget("equal_weights") / mandate.trading.sum()
 
 
 def volatility(solution: np.ndarray, moments: Moments) -> float:

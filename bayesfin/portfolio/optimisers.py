@@ -148,8 +148,8 @@ def target_risk(predictive: Predictive, target: float, **terms: Unpack[Terms]) -
     """
     mandate, what = Mandate(predictive, **terms), "The target volatility"
     annual = checks.annual_decimal(checks.number(target, what, above=0), what, most=2)
-    ceiling = annual / predictive.require_horizons_per_year(what) ** 0.5
-    objective = partial(objectives.most_return_risking, target=ceiling)
+    predictive.require_annual(what)
+    objective = partial(objectives.most_return_risking, target=annual)
     return _optimise(f"Most return for a volatility of {annual:.2%}", mandate, objective)
 
 
@@ -392,4 +392,5 @@ def _frontier(title: str, mandate: Mandate, weights: np.ndarray) -> Frontier:
 
 
 def _over_horizon(predictive: Predictive, annual: float, what: str) -> float:
-    return checks.annual_decimal(annual, what, most=3) / predictive.require_horizons_per_year(what)
+    rate = checks.annual_decimal(annual, what, most=3)
+    return predictive.require_annual(what).horizon_mean(rate)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesfin.display import PERCENT, Displayed, Summary
+from bayesfin.labels import listing
 from bayesfin.portfolio.mandate import Mandate
 from bayesfin.portfolio.objectives import Objective, volatility
 from bayesfin.predictive import Predictive
@@ -49,20 +50,20 @@ class Portfolio(Displayed):
     @property
     def expected_return(self) -> float:
         """The annual mean return, with cash and after costs; excess if the predictive's are."""
-        return self._mean * self.predictive.require_horizons_per_year("expected_return")
+        return self.predictive.require_annual("expected_return").mean(self._mean)
 
     @property
     def volatility(self) -> float:
         """The annual standard deviation of the return."""
-        return self._sd * self.predictive.require_horizons_per_year("volatility") ** 0.5
+        return self.predictive.require_annual("volatility").volatility(self._mean, self._sd)
 
     @property
     def sharpe_ratio(self) -> float | None:
         """The annual Sharpe ratio; None without a risk-free rate, or without risk."""
         if self._mandate.risk_free is None or self._sd == 0:
             return None
-        per_year = self.predictive.require_horizons_per_year("sharpe_ratio")
-        return (self._mean - self._mandate.risk_free) / self._sd * per_year**0.5
+        annual = self.predictive.require_annual("sharpe_ratio")
+        return annual.sharpe_ratio(self._mean, self._sd, self._mandate.risk_free)
 
     @property
     def risk_contributions(self) -> pd.Series:
@@ -92,8 +93,9 @@ class Portfolio(Displayed):
         """The annual volatility relative to the benchmark; None without ``benchmark=``."""
         if self._mandate.benchmark is None:
             return None
-        active = volatility(self._weights - self._mandate.benchmark, self._mandate.moments)
-        return active * self.predictive.require_horizons_per_year("tracking_error") ** 0.5
+        self.predictive.require_annual("tracking_error")
+        active = self._mandate.annual_root @ (self._weights - self._mandate.benchmark)
+        return float(np.linalg.norm(active))
 
     @property
     def _mean(self) -> float:
@@ -106,8 +108,8 @@ class Portfolio(Displayed):
     def _figures(self) -> dict[str, float | None]:
         label = "expected excess return" if self.predictive.excess else "expected return"
         if "cov" in self.predictive.missing:
-            per_year = self.predictive.horizons_per_year
-            mean = None if "mean" in self.predictive.missing else self._mean * (per_year or 1)
+            per_year, annual = self.predictive.horizons_per_year, self.predictive.annual
+            mean = None if "mean" in self.predictive.missing else annual.mean(self._mean)
             return {f"{label} {'a year' if per_year else 'per horizon'}": mean}
         if self.predictive.horizons_per_year is None:
             return {f"{label} per horizon": self._mean, "volatility per horizon": self._sd}
@@ -128,9 +130,11 @@ class Portfolio(Displayed):
             table, shown = table.assign(trade=trades), held | (trades != 0)
         if len(table) > 20:
             table = table[shown]
+        ended = listing(self.predictive.ended) or None
+        assets = {"assets held": f"{held.sum()} of {len(held)}", "stopped trading": ended}
         return Summary(
             self.title,
-            self._figures() | trading | {"assets held": f"{held.sum()} of {len(held)}"},
+            self._figures() | trading | assets,
             table,
             formats={"Sharpe ratio": ".2f", "cost": ".3%"},
             default_format=PERCENT,

@@ -141,11 +141,13 @@ def frontier_bands(frontier: Frontier, prob: float = 0.9) -> pd.DataFrame:
         raise InputError("frontier_bands needs the result of frontier or resampled_frontier.")
     mandate = frontier[0]._mandate
     posterior = _posterior(mandate.predictive, "frontier_bands")
-    per_year = mandate.predictive.require_horizons_per_year("frontier_bands")
+    annual = mandate.predictive.require_annual("frontier_bands")
     weights = frontier.weights.to_numpy()
     means = np.transpose([mandate.net_return(row, posterior.mean) for row in weights])
     sds = np.transpose([_sds(posterior, row) for row in weights])
-    returns, risks = _quantiles(means * per_year, prob), _quantiles(sds * per_year**0.5, prob)
+    returns, risks = (
+        _quantiles(x, prob) for x in (annual.mean(means), annual.volatility(means, sds))
+    )
     return frontier.expected_return.to_frame().assign(
         return_lower=returns[0],
         return_upper=returns[2],
@@ -238,13 +240,13 @@ def cost_of_ignoring_uncertainty(
     0.00075
     """
     best = max_utility(predictive, risk_aversion, **terms)
-    per_year = predictive.require_horizons_per_year("cost_of_ignoring_uncertainty")
+    annual = predictive.require_annual("cost_of_ignoring_uncertainty")
     believed = _point_estimates(predictive) if plug_in is None else _beliefs(plug_in, predictive)
     # The same feasible set for both, or the gap would also price a difference in constraints.
     mandate = best._mandate
     naive = Portfolio("", mandate, mandate.checked(most_utility(mandate, believed, risk_aversion)))
     gap = best._mean - naive._mean - risk_aversion / 2 * (best._sd**2 - naive._sd**2)
-    return max(gap, 0.0) * per_year
+    return annual.mean(best._mean) - annual.mean(best._mean - max(gap, 0.0))
 
 
 def _point_estimates(predictive: Predictive) -> Moments:

@@ -1,6 +1,6 @@
 """The predictive distribution of returns: what a model hands to a decision."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import FrozenInstanceError
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -10,9 +10,10 @@ import pandas as pd
 
 from bayesfin import limits
 from bayesfin.display import PERCENT, Displayed, Summary
-from bayesfin.errors import InputError
+from bayesfin.errors import InputError, report
 from bayesfin.labels import listing, require_count, when
 from bayesfin.predictive import checks, existence, ingredients, risk
+from bayesfin.predictive.annual import Annual
 from bayesfin.predictive.attribution import RiskContributions, attribute
 from bayesfin.predictive.conditional import ConditionalMoments
 from bayesfin.predictive.factors import NEEDS_FACTORS, FactorForm
@@ -54,6 +55,8 @@ class Predictive(Displayed):
         Why "mean", "cov", "coskewness" or "expected_shortfall" does not exist, as in a stable law.
         Asking for it then raises that reason; what was given for it is ignored.
         "short_shortfall" refuses only the expected shortfall of holdings with a short position.
+    ended : list of names, optional
+        The assets that have stopped trading. Their risk can be measured, but optimisers hold none.
 
     Examples
     --------
@@ -69,6 +72,7 @@ class Predictive(Displayed):
     conditional: ConditionalMoments | None
     factors: FactorForm | None
     missing: Mapping[str, str]
+    ended: pd.Index
     _mean: pd.Series
     _cov: pd.DataFrame
     _draws: pd.DataFrame | None
@@ -88,6 +92,7 @@ class Predictive(Displayed):
         conditional: ConditionalMoments | None = None,
         factors: FactorForm | None = None,
         missing: Mapping[str, str] | None = None,
+        ended: Iterable[Hashable] = (),
     ) -> None:
         require_count(horizon, "horizon")
         if periods_per_year is not None:
@@ -114,6 +119,7 @@ class Predictive(Displayed):
             conditional=None if "cov" in missing else conditional,
             factors=None if "cov" in missing else factors,
             missing=missing,
+            ended=ingredients.among(ended, assets, "ended"),
         )
 
     @classmethod
@@ -139,6 +145,7 @@ class Predictive(Displayed):
         """
         made = cls(mean=mean, cov=cov, draws=None, periods_per_year=periods_per_year, excess=excess)
         ingredients.require_decimals(made._mean, made._cov, None)
+        ingredients.require_one_period(made._mean, made._cov, made.periods_per_year, np.inf)
         return made
 
     @classmethod
@@ -208,6 +215,7 @@ class Predictive(Displayed):
             excess=excess,
         )
         ingredients.require_decimals(made._mean, made._cov, made._draws)
+        ingredients.require_one_period(made._mean, made._cov, made.periods_per_year, len(draws))
         return made
 
     # pandas copies a shallow copy when it is first written to, so callers edit only their own.
@@ -259,18 +267,43 @@ class Predictive(Displayed):
         """How many horizons a year holds, where the frequency is known."""
         return None if self.periods_per_year is None else self.periods_per_year / self.horizon
 
+    @property
+    def annual(self) -> Annual:
+        """What makes figures annual; it leaves them as they are if the frequency is unknown."""
+        return Annual(self.horizons_per_year or 1)
+
+    @property
+    def annual_figures(self) -> pd.DataFrame:
+        """Each asset's annual `mean` and `volatility`. Past a year they compound."""
+        annual, sd = self.require_annual("annual_figures"), np.sqrt(np.diag(self._cov))
+        figures = {"mean": annual.mean(self._mean), "volatility": annual.volatility(self._mean, sd)}
+        return pd.DataFrame(figures)
+
     def require(self, quantity: str) -> None:
         """Refuse "mean", "cov", "coskewness" or "expected_shortfall" where it does not exist."""
         existence.require(quantity, self.missing)
 
     def require_horizons_per_year(self, what: str) -> float:
         """Give `horizons_per_year`, or refuse `what`, which is stated in annual terms."""
+        return self.require_annual(what).per_year
+
+    def require_annual(self, what: str) -> Annual:
+        """Give `annual`, or refuse `what`, which is stated in annual terms."""
         if self.horizons_per_year is None:
             raise InputError(
                 f"{what} is annual, but the frequency of the returns is unknown; "
                 "give the data a date index, or pass periods_per_year= with it."
             )
-        return self.horizons_per_year
+        return self.annual
+
+    def report_ended(self) -> Self:
+        """Warn of any assets that have stopped trading, and give this distribution back."""
+        if len(self.ended):
+            report(
+                f"{listing(self.ended)} stopped trading before the data ends, so optimisers hold "
+                "none of it, and sell any that is held. Its past returns still count in the fit."
+            )
+        return self
 
     def value_at_risk(self, level: float, weights: object = None) -> float:
         """Give the loss over the horizon that is exceeded with probability 1 - `level`.
@@ -375,6 +408,8 @@ class Predictive(Displayed):
     def to_skfolio(self) -> Any:
         """Give the moments and draws as a `skfolio.prior.ReturnDistribution`, in `assets` order.
 
+        An asset that has stopped trading is NaN, which skfolio reads as not investable.
+
         Examples
         --------
         >>> Predictive.from_moments([0.05], [[0.01]]).to_skfolio().mu  # doctest: +SKIP
@@ -382,10 +417,11 @@ class Predictive(Displayed):
         """
         from skfolio.prior import ReturnDistribution
 
+        blank = np.where(self.assets.isin(self.ended), np.nan, 0.0)
         return ReturnDistribution(
-            mu=self.mean.to_numpy(copy=True),
-            covariance=self.cov.to_numpy(copy=True),
-            returns=self.draws.to_numpy(copy=True),
+            mu=self.mean.to_numpy() + blank,
+            covariance=self.cov.to_numpy() + blank + blank[:, None],
+            returns=self.draws.to_numpy() + blank,
         )
 
     def replace(self, **changes: Any) -> Self:
@@ -428,10 +464,8 @@ class Predictive(Displayed):
 
     def _summary(self) -> Summary:
         table = pd.DataFrame({"mean": self._mean, "volatility": np.sqrt(np.diag(self._cov))})
-        per_year = self.horizons_per_year
-        if per_year not in (None, 1):
-            table["annual mean"] = table["mean"] * per_year
-            table["annual volatility"] = table["volatility"] * per_year**0.5
+        if self.annual.per_year != 1:
+            table = table.join(self.annual_figures.add_prefix("annual "))
         table = table.dropna(axis="columns")
         periods = f"{self.horizon} period{'s' if self.horizon > 1 else ''}"
         return Summary(
@@ -442,6 +476,7 @@ class Predictive(Displayed):
                 "as of": None if self.as_of is None else when(self.as_of),
                 "shape": "normal" if self._draws is None else f"{len(self._draws):,} draws",
                 "factors": self.factors and listing(self.factors.names),
+                "stopped trading": listing(self.ended) or None,
                 "does not exist": listing(existence.in_words(self.missing))
                 if self.missing
                 else None,

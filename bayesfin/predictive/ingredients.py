@@ -14,6 +14,11 @@ from bayesfin.predictive.factors import FactorForm
 if TYPE_CHECKING:
     import xarray as xr
 
+# Annual figures that no market keeps up. Bills have a higher Sharpe ratio but a low mean; a coin's
+# best year has such a mean, but its mean times its Sharpe ratio stayed near 20 even in 2021.
+_MOST_MEAN, _MOST_MEAN_TIMES_SHARPE = 3.0, 30.0
+_STANDARD_ERRORS_OF_LUCK = 1.5
+
 
 def asset_names(mean: Any) -> pd.Index:
     """Give the names that everything else is matched to."""
@@ -26,6 +31,13 @@ def asset_names(mean: Any) -> pd.Index:
     if names.empty:
         raise InputError("mean is empty; give a number for each asset.")
     return names.copy(deep=True)
+
+
+def among(names: Any, assets: pd.Index, what: str) -> pd.Index:
+    """Give one of the assets' names, or some, in the assets' order."""
+    given = pd.Index(list(names) if pd.api.types.is_list_like(names) else [names])
+    require_names(given, assets, what, complete=False)
+    return assets[assets.isin(given)]
 
 
 def own_draws(draws: pd.DataFrame, assets: pd.Index) -> pd.DataFrame:
@@ -85,4 +97,24 @@ def require_decimals(mean: pd.Series, cov: pd.DataFrame, draws: pd.DataFrame | N
             f"The figures for {listing(mean.index[suspect])} look like percent, prices or "
             f"gross returns (mean {means[first]:.3g}, standard deviation {sd[first]:.3g}); "
             "give decimal returns, with 0.05 for 5%."
+        )
+
+
+def require_one_period(
+    mean: pd.Series, cov: pd.DataFrame, per_year: float | None, draws: float
+) -> None:
+    """Refuse a user's own figures where most can only be a year's, given as a shorter period's."""
+    if per_year is None or per_year <= 1:
+        return
+    means, sd = per_year * mean.to_numpy(), np.sqrt(per_year * np.diag(cov))
+    earned = means - _STANDARD_ERRORS_OF_LUCK * sd * np.sqrt(per_year / draws)
+    suspect = (earned > _MOST_MEAN) & (earned**2 > _MOST_MEAN_TIMES_SHARPE * sd)
+    if suspect.mean() >= 0.5:
+        first = suspect.argmax()
+        raise InputError(
+            f"The figures for {listing(mean.index[suspect])} look annual: with periods_per_year="
+            f"{per_year:g}, the first has a mean of {means[first]:,.0%} a year at a volatility of "
+            f"{sd[first]:,.0%}. For annual figures, leave periods_per_year out. If they are one "
+            f"period's, leave it out too, and call replace(periods_per_year={per_year:g}) on the "
+            "result."
         )

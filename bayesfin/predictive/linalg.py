@@ -20,6 +20,24 @@ def root(cov: Covariance) -> np.ndarray:
         return (vectors[:, kept] * np.sqrt(values[kept])).T
 
 
+def transport(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Give a linear map T near the identity with T `old` T' = `new`.
+
+    It carries that change over to any other covariance, which stays valid. Directions in which
+    `old` has no variance are left alone.
+    """
+    sd = np.sqrt(np.where(np.diag(old) > 0, np.diag(old), 1))
+    old, new = old / np.outer(sd, sd), new / np.outer(sd, sd)
+    stretch = np.eye(len(sd)) + (_power(new, 0.5) - _power(old, 0.5)) @ _power(old, -0.5)
+    return sd[:, None] * stretch / sd
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > 1e-12
+    return vectors[:, kept] * values[kept] ** exponent @ vectors[:, kept].T
+
+
 def normal_draws(mean: np.ndarray, cov: np.ndarray, pairs: int) -> np.ndarray:
     """Give mirrored pairs of normal draws, the same each time, with exactly these moments."""
     factor = root(cov)

@@ -1,7 +1,7 @@
 """Views on any predictive distribution: entropy pooling and copula opinion pooling."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +10,18 @@ from scipy.special import logsumexp, softmax
 
 from bayesfin.errors import DataWarning, InputError
 from bayesfin.predictive.distribution import Predictive, require_predictive
+from bayesfin.predictive.linalg import transport
 from bayesfin.predictive.rates import horizon_rate, require_rate
 from bayesfin.predictive.views import View, view_list
 
 _FEWEST_EFFECTIVE_DRAWS = 100
 # Resampling to fewer draws than this would round the tilted probabilities too coarsely.
 _FEWEST_RESAMPLED = 10_000
+_MOST_STEPS, _TOLERANCE = 100, 1e-10
 
 
 class _Opinions(NamedTuple):
-    """Views over the horizon, as the moves in expected return that they come to together."""
+    """Views, as the moves in annual expected return that they come to together."""
 
     views: list[View]
     picks: np.ndarray  # view by asset
@@ -62,11 +64,20 @@ def entropy_pooling(
     if opinions is None:
         return predictive
     if predictive.is_normal:
-        shift = opinions.moves @ _spillover(opinions.picks, predictive.cov.to_numpy())
+        cov = predictive.cov.to_numpy()
+
+        def regressed(picks: np.ndarray, moves: np.ndarray) -> np.ndarray:
+            return moves @ _spillover(picks, cov)
+
+        shift = regressed(*_linearised(predictive, opinions, regressed))
         return predictive.replace(mean=predictive.mean + shift)
     draws = predictive.draws.to_numpy()
-    outcomes = (draws - draws.mean(axis=0)) @ opinions.picks.T
-    tilt = _tilt(outcomes, opinions, predictive)
+    centred = draws - draws.mean(axis=0)
+
+    def tilted(picks: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        return _tilt(centred, picks, moves, opinions, predictive)
+
+    tilt = tilted(*_linearised(predictive, opinions, lambda *x: softmax(tilted(*x)) @ centred))
     probabilities = softmax(tilt)
     effective = 1 / (probabilities @ probabilities)
     if effective < min(_FEWEST_EFFECTIVE_DRAWS, len(draws) / 10):
@@ -122,13 +133,7 @@ def copula_pooling(
             "of the others; drop one, or use entropy_pooling."
         )
     draws = predictive.draws.to_numpy()
-    changes = [
-        _mixed(outcomes, gap, confidence) - outcomes
-        for outcomes, gap, confidence in zip(
-            opinions.picks @ draws.T, opinions.gaps, opinions.confidences, strict=True
-        )
-    ]
-    moved = draws + np.transpose(changes) @ _spillover(opinions.picks, predictive.cov.to_numpy())
+    moved = _mixed_draws(predictive, opinions)
     # Wealth that is lost stays lost, and a view cannot take more than everything.
     floored = np.where(draws == -1, -1, np.where(draws > -1, np.maximum(moved, -1), moved))
     if (share := (floored != moved).any(axis=1).mean()) > 0.001:
@@ -144,19 +149,22 @@ def copula_pooling(
 def _opinions(
     predictive: Predictive, views: View | Iterable[View], risk_free: float | None
 ) -> _Opinions | None:
-    per_year = require_predictive(predictive).require_horizons_per_year("A view")
+    annual = require_predictive(predictive).require_annual("A view")
     rate = horizon_rate(predictive, risk_free)
     weighed = [(view, view.weights(predictive.assets)) for view in view_list(views)]
     stated = [view for view, _ in weighed if view.confidence != 0]
     if not stated:
         return None
     picks = np.array([row for view, row in weighed if view.confidence != 0])
-    spread = picks @ predictive.cov.to_numpy() @ picks.T
-    if (riskless := np.diag(spread) <= 1e-14 * (picks**2 @ np.diag(predictive.cov))).any():
+    mean = predictive.mean.to_numpy()
+    slopes = picks * annual.slope(mean)
+    spread = slopes @ predictive.cov.to_numpy() @ slopes.T
+    if (riskless := np.diag(spread) <= 1e-14 * (slopes**2 @ np.diag(predictive.cov))).any():
         raise InputError(f"{stated[riskless.argmax()]} is on a riskless portfolio; drop it.")
     # How unsure the prior is of these expected returns. Confidences need it only up to a factor.
     doubt = spread
-    means = None if predictive.conditional is None else predictive.conditional.mean @ picks.T
+    given = predictive.conditional
+    means = None if given is None else annual.mean(given.mean) @ picks.T
     if means is not None and _spans(sampled := np.atleast_2d(np.cov(means.T, ddof=0)), spread):
         doubt = sampled
     elif vague := [view for view in stated if view.error_variance(0, 1) > 0]:
@@ -164,18 +172,77 @@ def _opinions(
             f"{vague[0]} has to be weighed against the posterior of the mean, and this Predictive "
             "has none; give the view a confidence= instead."
         )
-    prior = np.diag(doubt) * per_year**2
+    prior = np.diag(doubt)
     errors = np.array([v.error_variance(p, 1) for v, p in zip(stated, prior, strict=True)])
-    gaps = np.array([view.value for view in stated]) / per_year - picks @ predictive.mean.to_numpy()
+    gaps = np.array([view.value for view in stated]) - picks @ annual.mean(mean)
     if np.abs(invested := picks.sum(axis=1)).max() > 1e-9:
-        gaps += invested * require_rate(rate, "An absolute view, which is on an excess return,")
-    total = doubt + np.diag(errors) / per_year**2
+        rate = require_rate(rate, "An absolute view, which is on an excess return,")
+        gaps += invested * annual.mean(rate)
+    total = doubt + np.diag(errors)
     sd = np.sqrt(np.diag(total))
     pull = np.linalg.lstsq(total / np.outer(sd, sd), gaps / sd, rcond=1e-12)[0] / sd
-    if (clash := np.abs(total @ pull - gaps) * per_year > 1e-8).any():
+    if (clash := np.abs(total @ pull - gaps) > 1e-8).any():
         named = ", ".join(repr(view) for view, bad in zip(stated, clash, strict=True) if bad)
         raise InputError(f"These exact views contradict each other: {named}. Drop or soften one.")
     return _Opinions(stated, picks, gaps, doubt @ pull, prior / (prior + errors))
+
+
+def _linearised(
+    predictive: Predictive,
+    opinions: _Opinions,
+    shift: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Restate the views as portfolios, with the moves in their means over the horizon.
+
+    Past a year an annual mean is not linear in the horizon's, so this follows its tangents
+    (Gauss-Newton). `shift` gives what such portfolios and moves do to the assets' means.
+    """
+    annual, mean, picks = predictive.annual, predictive.mean.to_numpy(), opinions.picks
+    if not annual.compounds:
+        return picks, annual.horizon_mean(opinions.moves)
+    targets = picks @ annual.mean(mean) + opinions.moves
+    guess = annual.horizon_mean(
+        annual.mean(mean) + opinions.moves @ _annual_spillover(predictive, picks)
+    )
+    for _ in range(_MOST_STEPS):
+        slopes = picks * annual.slope(guess)
+        moves = targets - picks @ annual.mean(guess) + slopes @ (guess - mean)
+        guess = mean + shift(slopes, moves)
+        if np.abs(picks @ annual.mean(guess) - targets).max() < 100 * _TOLERANCE:
+            return slopes, moves
+    raise _too_far(predictive)
+
+
+def _mixed_draws(predictive: Predictive, opinions: _Opinions) -> np.ndarray:
+    """Mix the draws' annual rates, so that over many years a view scales wealth."""
+    annual, mean, picks = predictive.annual, predictive.mean.to_numpy(), opinions.picks
+    draws, confidences = predictive.draws.to_numpy(), opinions.confidences
+    rates, spillover = annual.mean(draws), _annual_spillover(predictive, picks)
+    gaps, targets = opinions.gaps, picks @ annual.mean(mean) + confidences * opinions.gaps
+    for _ in range(_MOST_STEPS):
+        changes = [
+            _mixed(outcomes, gap, confidence) - outcomes
+            for outcomes, gap, confidence in zip(picks @ rates.T, gaps, confidences, strict=True)
+        ]
+        moved = annual.horizon_mean(rates + np.transpose(changes) @ spillover)
+        # Past a year, the mean's annual rate moves not quite as far as the draws' do.
+        misses = targets - picks @ annual.mean(mean + (moved - draws).mean(axis=0))
+        if not annual.compounds or np.abs(misses).max() < _TOLERANCE:
+            return moved
+        gaps = gaps + misses / confidences / 2
+    raise _too_far(predictive)
+
+
+def _too_far(predictive: Predictive) -> InputError:
+    return InputError(
+        f"The views are too far from the prior to be met over {predictive.horizon:,} periods; "
+        "soften them, or use a shorter horizon."
+    )
+
+
+def _annual_spillover(predictive: Predictive, picks: np.ndarray) -> np.ndarray:
+    cov = predictive.annual.cov(predictive.mean.to_numpy(), predictive.cov.to_numpy())
+    return _spillover(picks, np.asarray(cov))
 
 
 def _spans(doubt: np.ndarray, spread: np.ndarray) -> bool:
@@ -190,9 +257,16 @@ def _spillover(picks: np.ndarray, cov: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(picks @ cov @ picks.T, picks @ cov, rcond=1e-13)[0]
 
 
-def _tilt(outcomes: np.ndarray, opinions: _Opinions, predictive: Predictive) -> np.ndarray:
-    """Give the log probabilities under which centred outcomes have the means `opinions.moves`."""
-    misses = (outcomes - opinions.moves) / np.sqrt(np.mean(outcomes**2, axis=0)).clip(1e-300)
+def _tilt(
+    centred: np.ndarray,
+    picks: np.ndarray,
+    moves: np.ndarray,
+    opinions: _Opinions,
+    predictive: Predictive,
+) -> np.ndarray:
+    """Give the log probabilities under which portfolios of centred draws have the means `moves`."""
+    outcomes = centred @ picks.T
+    misses = (outcomes - moves) / np.sqrt(np.mean(outcomes**2, axis=0)).clip(1e-300)
     tilt = np.zeros(len(misses))
     reachable = (misses.min(axis=0) < 0) & (misses.max(axis=0) > 0)
     # Newton's method on the dual, logsumexp(tilt).
@@ -214,8 +288,9 @@ def _tilt(outcomes: np.ndarray, opinions: _Opinions, predictive: Predictive) -> 
             "soften them, use more draws, or use copula_pooling."
         )
     view = reachable.argmin()
-    per_year = predictive.require_horizons_per_year("A view")
-    returns = opinions.views[view].value + (outcomes[:, view] - opinions.gaps[view]) * per_year
+    annual, mean = predictive.annual, predictive.mean.to_numpy()
+    surprises = (annual.mean(mean + centred) - annual.mean(mean)) @ opinions.picks[view]
+    returns = opinions.views[view].value - opinions.gaps[view] + surprises
     raise InputError(
         f"{opinions.views[view]} is out of reach: its draws range from {returns.min():.4g} to "
         f"{returns.max():.4g} a year. Soften it, or use copula_pooling."
@@ -247,22 +322,11 @@ def _moved(
     shift = np.average(outcomes, axis=0, weights=probabilities) - before.mean(axis=0)
     old = np.atleast_2d(np.cov(before, rowvar=False, ddof=0))
     new = np.atleast_2d(np.cov(outcomes, rowvar=False, ddof=0, aweights=probabilities))
-    # A linear map that takes the draws' old covariance to their new keeps any covariance valid.
-    sd = np.sqrt(np.where(np.diag(old) > 0, np.diag(old), 1))
-    scale = np.outer(sd, sd)
-    stretch = np.eye(len(sd)) + (_power(new / scale, 0.5) - _power(old / scale, 0.5)) @ _power(
-        old / scale, -0.5
-    )
-    cov = stretch @ (predictive.cov.to_numpy() / scale) @ stretch.T * scale
+    stretch = transport(old, new)
+    cov = stretch @ predictive.cov.to_numpy() @ stretch.T
     return predictive.replace(
         mean=predictive.mean + shift,
         cov=pd.DataFrame(cov, assets, assets),
         draws=pd.DataFrame(draws, columns=assets),
         paths=paths,
     )
-
-
-def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
-    values, vectors = np.linalg.eigh(matrix)
-    kept = values > 1e-12
-    return vectors[:, kept] * values[kept] ** exponent @ vectors[:, kept].T

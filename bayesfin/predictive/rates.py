@@ -17,7 +17,7 @@ def horizon_rate(predictive: Predictive, risk_free: float | None) -> float | Non
     if risk_free is None:
         return None
     rate = checks.annual_decimal(risk_free, "risk_free", most=1)
-    return rate and rate / predictive.require_horizons_per_year("risk_free")
+    return rate and predictive.require_annual("risk_free").horizon_mean(rate)
 
 
 def require_rate(rate: float | None, what: str) -> float:

@@ -137,3 +137,26 @@ def test_it_prints_names_as_text():
     assert "\x1b" not in repr(predictive)
     assert "&lt;b&gt;" in predictive._repr_html_()
     assert "<b>" not in predictive._repr_html_()
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(0.08, 0.2), (0.05, 0.2), (0.03, 0.05), (0.02, 0.0)])
+def test_annual_figures_given_as_daily_are_refused(mean, sd):
+    years = mean + sd * np.resize([1.0, -1.0], 5000)
+    for make in (
+        lambda: Predictive.from_moments(mean, sd**2, 252),
+        lambda: Predictive.from_factors([mean], [[1.0]], sd**2 / 2, sd / 2**0.5, 252),
+        lambda: Predictive.from_draws(years, 252),
+    ):
+        with pytest.raises(InputError, match=r"look annual.*periods_per_year=252"):
+            make()
+    assert Predictive.from_moments(mean, sd**2).replace(periods_per_year=252).mean.item() == mean
+
+
+@pytest.mark.parametrize(
+    ("mean", "sd", "per_year"),
+    [(2e-4, 1e-6, 252), (0.04, 0.0, 12), (0.016, 0.085, 365), (0.026, 0.25, 365), (0.2, 0.5, 12)],
+    ids=["bills", "high inflation", "a coin's boom", "a wild coin", "a coin by month"],
+)
+def test_bills_and_coins_are_not_taken_for_annual_figures(mean, sd, per_year):
+    found = Predictive.from_moments(mean, sd**2, per_year).annual_figures
+    assert found["mean"].item() == pytest.approx(mean * per_year)
