@@ -32,6 +32,10 @@ RiskFree = Annotated[
 ]
 Columns = Annotated[list[str] | None, Option("--column", help="Use this column; repeat for more.")]
 PeriodsPerYear = Annotated[float | None, Option(help="Needed only where the dates don't show it.")]
+Frequency = Annotated[
+    Literal["weekly", "monthly", "quarterly", "annual"] | None,
+    Option(help="Use returns over these periods, where the file has shorter or mixed ones."),
+]
 Section = Annotated[
     str | None, Option(help="Which table or sheet: a number from 0, or part of its title.")
 ]
