@@ -1,7 +1,8 @@
 """Files in, a float table on ascending dates out.
 
-`delimited` and `workbooks` make grids of cells, `layout` and `header` find the tables in them,
-`dates` and `numbers` read the cells, `frames` builds the DataFrame and `files` joins several.
+`delimited` and `workbooks` make grids of cells, and `layout`, `header` and `sideways` find the
+tables in them. `dates`, `numbers` and `identifiers` read the cells, `frames` builds the DataFrame
+and `files` joins several.
 `holdings` reads a table of names and amounts from the same grids.
 """
 

@@ -21,6 +21,7 @@ class Grid:
     lines: np.ndarray
     widths: np.ndarray  # how many fields each row had before it was padded
     title: str = ""
+    separator: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Section:
     columns: list[Column]
     ticker: str | None = None
     missing_codes: list[float] = field(default_factory=list)
+    separator: str = ""
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -12,13 +12,14 @@ from bayesfin.data.reading.cells import Column, matches
 from bayesfin.labels import when
 
 NO_DATES = (
-    "found no rows with a date and a value. Give a table with a column of dates such as "
-    "2024-01-31 (named 'Date' if they are years or serial numbers), and with commas, semicolons "
-    "or tabs between the columns."
+    "found no rows with a date and a value. Give a table with a column or a row of dates such "
+    "as 2024-01-31 (named 'Date' if they are years or serial numbers), and with commas, "
+    "semicolons or tabs between the columns."
 )
 DATE_NAME = (
     r"(?i)^\W*(\w+[ _])?(dates?|datetime|time|timestamp|day|week|month|quarter|year|period|yyyy\w*"
-    r"|caldt|data|datum|dato|fecha|tarih|jahr|año|année|дата|日付|日期|날짜)([ _]\(.*|[ _]utc)?\W*$"
+    r"|yr|caldt|data|datum|dato|fecha|tarih|jahr|año|année|дата|日付|日期|날짜)"
+    r"([ _]\(.*|[ _]utc)?\W*$"
 )
 CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
 _ZONE = r" ?(?:Z|UTC|[A-Z]{1,3}T)?(?:[-+]\d\d(?::?\d\d)?)?"
@@ -36,20 +37,24 @@ _IN_WORDS = (
 )
 # These could as well be prices, so they count only under a name that says "date".
 _COUNTS = rf"{_YEAR}|\d{{5}}(\.0+)?|\d{{9,10}}|\d{{12,13}}|\d\d\.{_YEAR}"
+# A year and its month as one number, in text or in a workbook. 1871.1 is October.
+_YEAR_DOT_MONTH = rf"{_YEAR}([.,]({_MONTH}|1)|{_MONTH}e-2|1e-1)"
 
 
 def _whole_cell(shape: str) -> str:
     return rf"^\s*({shape})((T|,? +){CLOCK}[ \w:+-]*)?\s*$"
 
 
-ANY_DATE = _whole_cell(f"{_IN_DIGITS}|{_IN_WORDS}|{_COUNTS}")
+ANY_DATE = _whole_cell(f"{_IN_DIGITS}|{_IN_WORDS}|{_COUNTS}|{_YEAR_DOT_MONTH}")
+PLAIN_DATE = _whole_cell(f"{_IN_DIGITS}|{_IN_WORDS}")  # whatever its column is called
+YEAR = rf"^\s*{_YEAR}\s*$"
 # A whole row in one cell, because it uses another separator than the rest.
 DATE_AND_VALUES = rf"({_IN_DIGITS})([T ]{CLOCK}\S*?)?([;|,] ?| )[-+$(]?\d[^A-Za-z]*$"
 
 # Each format, with the period whose last day it stands for.
 _FORMATS = dict.fromkeys(["%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"], "")
 _FORMATS |= dict.fromkeys(["%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"], "")
-_FORMATS |= dict.fromkeys(["%Y%m", "%Y %m", "%Y m %m", "%m %Y", "%b %Y", "%b %y"], "M")
+_FORMATS |= dict.fromkeys(["%Y%m", "%Y %m", "%Y m %m", "%m %Y", "%b %Y", "%Y %b", "%b %y"], "M")
 _FORMATS |= {"%Y": "Y"}
 # strptime lets a field have one digit, and would read 2011 as January of the year 201.
 _DIGITS = {"%Y%m%d": 8, "%Y%m": 6, "%Y": 4}
@@ -78,12 +83,13 @@ def find_date_column(columns: list[pa.Array]) -> int | None:
     share = dated.sum(1) / ((dated.cumsum(1) > 0) & found(r"\d")).sum(1)
     named = found(DATE_NAME).any(1)
     counts = found(_whole_cell(_IN_DIGITS)).sum(1) + 0.9 * found(_whole_cell(_IN_WORDS)).sum(1)
-    years = found(rf"^\s*{_YEAR}\s*$")[0]
+    years = found(YEAR)[0]
     if (
         places[0] == 0 and years.any() and not filled[0, years.argmax() - 1]
     ):  # under an empty corner cell
         counts[0] += years.sum()
-    scores = np.where(named, 2 * dated.sum(1), counts * share * (share >= 0.5))
+    # Between two named columns, whole dates come before their years.
+    scores = np.where(named, 2 * dated.sum(1) + (counts > 0), counts * share * (share >= 0.5))
     return int(places[scores.argmax()]) if scores.any() else None
 
 
@@ -128,6 +134,9 @@ def _english_months(words: set[str]) -> dict[str, str]:
 
 def _tokens(days: pd.Index) -> pd.Index:
     """Dates as fields parted by one space, with months in English and quarters as months."""
+    if days.str.fullmatch(_YEAR_DOT_MONTH).all():
+        digits = days.str.replace(r"[.,]|e-\d", "", regex=True)
+        return digits.str.ljust(6, "0")
     days = days.str.casefold().str.replace(r"^[^\d,]+, |(?<=\d)(st|nd|rd|th)\b", "", regex=True)
     days = pd.Index([" ".join(re.findall(r"\d+|[^\W\d年月日]+", day)) for day in days], dtype=str)
     days = days.str.replace(r"^q (\d) (\d+)$", r"\2 q \1", regex=True)

@@ -5,6 +5,7 @@ import io
 from itertools import islice
 from typing import Any
 
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -23,16 +24,12 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 
 def to_utf8(raw: bytes, encoding: str | None) -> bytes:
     """Text in the one encoding that Arrow reads."""
-    if not encoding and raw.isascii() and b"\0" not in raw[:4]:
-        return raw  # spares a large file a third of its reading time
-    import chardet
-
-    name = (
-        encoding
-        or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
-    )
     try:
-        return raw.decode(name or "utf-8").removeprefix("\ufeff").encode()
+        name = (
+            encoding
+            or chardet.detect(raw, max_bytes=10**7, include_encodings=_ENCODINGS)["encoding"]
+        )
+        return raw.decode(str(name)).removeprefix("\ufeff").encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(
             f"can't be read as text ({error}); give its encoding= (--encoding), such as 'cp1250'."
@@ -45,15 +42,16 @@ def _reader(text: str, separator: str, strict: bool = False) -> Any:
 
 
 def _keyed_rows(sample: str, separator: str, are_keys: CellTest) -> tuple[int, int]:
-    """How many rows this separator parts a key from, and the usual width of those rows."""
+    """How many keys this separator sets apart, down or across, and their rows' usual width."""
     try:
         rows = [row for row in islice(_reader(sample, separator), _SAMPLE_ROWS) if len(row) > 1]
     except csv.Error:  # a whole line is too long for one field, so this separator is not in it
         return 0, 1
     cells = pa.array([cell for row in rows for cell in row], pa.string())
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
-    widths = [len(rows[row]) for row in np.unique(owners[are_keys(cells)])]
-    return len(widths), int(np.bincount(widths or [1]).argmax())
+    keyed, keys = np.unique(owners[are_keys(cells)], return_counts=True)
+    widths = [len(rows[row]) for row in keyed]
+    return max(len(keyed), keys.max(initial=0)), int(np.bincount(widths or [1]).argmax())
 
 
 def _first_lines(text: str, separator: str) -> np.ndarray:
@@ -110,4 +108,4 @@ def split_cells(text: bytes, are_keys: CellTest) -> Grid:
         places = np.concatenate([np.delete(np.arange(count), list(odd)), list(odd)])
         cells = pa.concat_tables([cells, padded], promote_options="default")
         cells = cells.take(np.argsort(places, kind="stable"))
-    return Grid(cells, lines, widths)
+    return Grid(cells, lines, widths, separator=separator)

@@ -4,7 +4,8 @@ import io
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +13,20 @@ import pandas as pd
 
 from bayesfin.data.dates import frequency
 from bayesfin.data.prices import is_close
-from bayesfin.data.reading.cells import CellTest, Grid, matches
+from bayesfin.data.reading.cells import CellTest, Grid, Section, matches
 from bayesfin.data.reading.dates import ANY_DATE, NO_DATES
 from bayesfin.data.reading.delimited import split_cells, to_utf8
 from bayesfin.data.reading.frames import build_frame
 from bayesfin.data.reading.layout import find_blocks
 from bayesfin.data.reading.parquet import read_parquet
-from bayesfin.data.reading.workbooks import read_sheets
+from bayesfin.data.reading.sideways import find_date_row, sideways_section
+from bayesfin.data.reading.workbooks import BINARY, ZIPPED, read_sheets
 from bayesfin.errors import DataWarning, InputError
 from bayesfin.labels import require_choice, require_unique
 
 MAX_FILE_BYTES = 500_000_000
-_WORKBOOK, _PARQUET = b"PK\x03\x04", b"PAR1"
+_WORKBOOKS, _PARQUET = (ZIPPED, BINARY), b"PAR1"
 _UNREAD = {
-    b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook; save it as .xlsx or CSV",
     b"\x1f\x8b": "a gzip archive; unpack it first",
     b"%PDF": "a PDF; export the table as CSV",
 }
@@ -57,7 +58,7 @@ def read_grids(raw: bytes, encoding: str | None, are_keys: CellTest) -> list[Gri
     """Split a text file or each sheet of a workbook into cells."""
     if raw.startswith(_PARQUET):
         raise InputError("only dated tables are read from Parquet; save this as CSV or .xlsx.")
-    if raw.startswith(_WORKBOOK):
+    if raw.startswith(_WORKBOOKS):
         return read_sheets(raw, MAX_FILE_BYTES)
     return [split_cells(to_utf8(raw, encoding), are_keys)]
 
@@ -85,6 +86,13 @@ def _choose(titles: list[str], section: int | str | None) -> int:
     return found[0]
 
 
+def _tables(grid: Grid) -> list[tuple[str, Callable[[], Section]]]:
+    """Each table's title, and the function that cuts it out."""
+    if (row := find_date_row(grid)) is not None:
+        return [(grid.title, partial(sideways_section, grid, row))]
+    return [(block.title, block.section) for block in find_blocks(grid)]
+
+
 def _read_file(
     path: Path,
     section: int | str | None,
@@ -93,17 +101,17 @@ def _read_file(
     encoding: str | None,
 ) -> pd.DataFrame:
     raw = contents(path)
-    if encoding and raw.startswith((_WORKBOOK, _PARQUET)):
+    if encoding and raw.startswith((*_WORKBOOKS, _PARQUET)):
         raise InputError("encoding= (--encoding) applies only to text files; leave it out.")
     if raw.startswith(_PARQUET):
         _choose([""], section)
         return build_frame(read_parquet(raw), dayfirst, decimal)
     grids = read_grids(raw, encoding, lambda cells: matches(cells, ANY_DATE))
     del raw
-    if not (blocks := [block for grid in grids for block in find_blocks(grid)]):
+    if not (tables := [table for grid in grids for table in _tables(grid)]):
         raise InputError(NO_DATES)
-    chosen = blocks[_choose([block.title for block in blocks], section)].section()
-    del grids, blocks
+    chosen = tables[_choose([title for title, _ in tables], section)][1]()
+    del grids, tables
     return build_frame(chosen, dayfirst, decimal)
 
 
@@ -169,8 +177,9 @@ def read_table(
     -------
     DataFrame
         Floats as in the file, on ascending dates, with NaN for missing values and without empty
-        rows. ``attrs["percent"]`` lists the columns whose cells had a percent sign, and
-        ``attrs["ticker"]`` is there if the file names its one asset.
+        rows. ``attrs["percent"]`` lists the columns whose cells had a percent sign.
+        ``attrs["ticker"]`` is there if the file names its one asset, and ``attrs["fields"]`` if
+        it is a long table with several columns of values.
 
     Raises
     ------

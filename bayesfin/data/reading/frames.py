@@ -2,21 +2,33 @@
 
 import re
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesfin.data.prices import plain
+from bayesfin.data.prices import is_close, is_return, plain
 from bayesfin.data.reading.cells import Column, Section, matches
-from bayesfin.data.reading.dates import ANY_DATE, CLOCK, read_dates
-from bayesfin.data.reading.header import TICKER_NAMES
+from bayesfin.data.reading.dates import ANY_DATE, CLOCK, YEAR, read_dates
+from bayesfin.data.reading.identifiers import holds_codes, is_named_as_codes, ticker_column
 from bayesfin.data.reading.numbers import are_numbers, blank_missing, read_numbers
 from bayesfin.errors import DataWarning, InputError
 from bayesfin.labels import listing, require_unique, when
 
 MAX_CELLS = 250_000_000
+# The headings of the parts of a date, as `plain` spells them.
+_DATE_PARTS = {
+    word: part
+    for part, words in {
+        "year": "year yr yyyy jahr ano annee 年",
+        "quarter": "quarter qtr q quartal trimestre",
+        "month": "month mon mo mth mm m monat mes mois mese 月",
+        "day": "day dd d tag dia jour giorno 日",
+    }.items()
+    for word in words.split()
+}
 
 
 def _is_text(column: Column) -> bool:
@@ -65,21 +77,35 @@ def _with_time(dates: Column, columns: list[Column]) -> tuple[Column, list[Colum
     return dates, columns
 
 
-def _ticker_column(columns: list[Column], texts: list[Column], repeats: bool) -> Column | None:
-    """The column that says which asset each row of a long table belongs to."""
-    named = [column for column in columns if plain(column.name) in TICKER_NAMES]
-    for column in sorted(named, key=lambda column: TICKER_NAMES.index(plain(column.name))):
-        if repeats and column in texts:
-            return column
-        labels = column.cells.unique().cast(pa.string())
-        # Numbers under a name such as "Stock" are prices, unless they are whole and recur.
-        are_codes = 2 * len(labels) <= len(column.cells) and matches(labels, r"^ *\d+ *$").all()
-        if (repeats or len(labels) == 1) and (are_codes or column in texts):
-            return column
-    for column in texts if repeats else []:
-        if 2 <= len(column.cells.unique()) <= len(column.cells) / 2 and not column.cells.null_count:
-            return column
-    return None
+def _with_month(dates: Column, columns: list[Column]) -> tuple[Column, list[Column]]:
+    """Join columns of months, quarters and days to a column of years."""
+    found = {_DATE_PARTS.get(plain(column.name)): column for column in columns[:4][::-1]}
+    keys = ["month", "day"] if "month" in found else ["quarter"]
+    parts = [found[key] for key in keys if key in found]
+    texts = [pc.utf8_trim_whitespace(part.cells.cast(pa.string())) for part in parts]
+    if not parts or not matches(dates.cells, YEAR).all():
+        return dates, columns
+    if not matches(texts[0][:1], r"^(\d\d?|[Qq]\d|\pL{3,}\.?)$")[0]:  # M is also a ticker
+        return dates, columns
+    if keys == ["quarter"]:
+        texts = [pc.replace_substring_regex(texts[0], r"^(\d)$", r"Q\1")]
+    cells = pc.binary_join_element_wise(dates.cells, *texts, " ")
+    name = " and ".join(column.name for column in [dates, *parts])
+    return Column(name, cells, dates.lines), [c for c in columns if c not in parts]
+
+
+def _repeats_the_dates(column: Column, dates: pd.DatetimeIndex) -> bool:
+    """Whether a column such as "Year" only holds a part of each date."""
+    if (part := _DATE_PARTS.get(plain(column.name))) is None or column.name in ("M", "D", "Q"):
+        return False
+    return column.cells.cast(pa.string()).equals(pa.array(getattr(dates, part)).cast(pa.string()))
+
+
+def _without_letters(column: Column) -> Column:
+    """Research databases give the reason for a missing return as one letter."""
+    if not is_return(column.name) or not pa.types.is_string(column.cells.type):
+        return column
+    return replace(column, cells=pc.if_else(matches(column.cells, r"^[A-Z]$"), None, column.cells))
 
 
 def _refuse_repeats(
@@ -116,22 +142,28 @@ def _widen(
     wide = np.full((len(fields), len(names) * len(days)), np.nan)
     wide[:, keys] = values
     columns = [f"{field} {name}" for field in fields for name in names]
-    short = list(names) if len(fields) == 1 else fields if len(names) == 1 else columns
+    # One asset's quotes keep their names, as they would without the column of tickers.
+    quotes = len(names) == 1 and (len(fields) > 1 or is_close(fields[0]))
+    short = fields if quotes else list(names) if len(fields) == 1 else columns
     return pd.DataFrame(wide.reshape(-1, len(days)).T, days, short, copy=False), list(names)
 
 
 def build_frame(section: Section, dayfirst: bool | None, decimal: str | None) -> pd.DataFrame:
     """Read a section's dates and numbers."""
-    date_column, columns = _with_time(section.dates, _named_columns(section))
+    date_column, columns = _with_time(*_with_month(section.dates, _named_columns(section)))
     dates = read_dates(date_column, dayfirst)
-    texts = [column for column in columns if _is_text(column)]
-    tickers = _ticker_column(columns, texts, dates.has_duplicates)
+    columns = [_without_letters(c) for c in columns if not _repeats_the_dates(c, dates)]
+    texts = [column for column in columns if _is_text(column) or holds_codes(column)]
+    tickers = ticker_column(columns, texts, dates)
+    if tickers:
+        texts = [column for column in columns if column in texts or is_named_as_codes(column)]
     unused = [column.name for column in texts if column is not tickers]
     columns = [column for column in columns if column is not tickers and column.name not in unused]
     if not columns:
         raise InputError(f"no column holds numbers; found only text in {listing(unused)}.")
 
-    values, percent = read_numbers(columns, decimal)
+    english = section.separator == "," and not matches(date_column.cells[:1], r"^\s*\d+\.\d+\.")[0]
+    values, percent = read_numbers(columns, decimal, english)
     if section.missing_codes:
         values[np.isin(values, section.missing_codes)] = np.nan
     fields, ticker = [column.name for column in columns], section.ticker
@@ -148,8 +180,10 @@ def build_frame(section: Section, dayfirst: bool | None, decimal: str | None) ->
         if frame.index.has_duplicates:
             _refuse_repeats(frame.index.to_numpy(), frame.index, date_column.lines[filled], None)
     if unused:
-        message = f"Left out {listing(unused)}: the cells hold text and no numbers."
+        message = f"Left out {listing(unused)}: the cells hold text or codes."
         warnings.warn(message, DataWarning, stacklevel=2)
     frame = frame.sort_index().rename_axis("date")
     frame.attrs = {"percent": list(frame.columns[percent])} | ({"ticker": ticker} if ticker else {})
+    if tickers and len(fields) > 1:
+        frame.attrs["fields"] = fields
     return frame

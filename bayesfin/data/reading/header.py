@@ -9,12 +9,9 @@ import pyarrow as pa
 from bayesfin.data.prices import is_close, plain
 from bayesfin.data.reading.cells import matches
 from bayesfin.data.reading.dates import ANY_DATE, DATE_NAME
+from bayesfin.data.reading.identifiers import TICKER_NAMES
 from bayesfin.data.reading.numbers import are_numbers
 from bayesfin.errors import InputError
-
-# In order of preference, as `plain` spells them.
-TICKER_NAMES = ["ticker", "tickers", "symbol", "symbols", "tic", "permno", "ric", "isin", "cusip"]
-TICKER_NAMES += ["asset", "security", "instrument", "stock", "fund", "code", "id", "name"]
 
 
 @dataclass(frozen=True)

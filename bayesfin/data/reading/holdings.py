@@ -30,6 +30,12 @@ _NO_AMOUNT = f"{_QUANTITY}|{_PRICE}"
 _NO_HOLDING = (
     r"(?i)\W*((grand|account|portfolio|sub)\W?)?(total[se]?|sum(me)?|gesamt(summe)?|cash( .*)?)\W*"
 )
+# Funds give cash a ticker of its own, and say what it is under such a heading or in its name.
+_CLASS = (
+    r"(asset|security|instrument|investment|holding)(class|type|category)|class|sector|category"
+)
+_CASH_CLASS = r"(?i)\W*(cash|money market|liquidit|geldmarkt|currency\W*$)"
+_CASH_NAME = rf"(?i)({CURRENCY})[ _-]cash|cash[ _-]({CURRENCY})|u\.?s\.? dollars?|.*money market.*"
 _MAYBE_TOTAL = r"(?i)^$|^(sub)?total\b|total\W*$"
 _MOST_FRACTIONS = 10
 
@@ -64,6 +70,9 @@ def read_holdings(
     )
     labels = labels.fillna("")
     idle = ~names.isin(known) & labels.map(lambda x: bool(re.fullmatch(_NO_HOLDING, x)))
+    cash = _cash_rows(cells.assign(name=names), header)
+    names = names.mask(cash & names.str.fullmatch(CURRENCY), "")  # USD is also a fund's ticker
+    idle |= cash & ~names.isin(known)
     kept = ~idle | numeric[place]
     mark = _decimal_mark(cells.where(numeric).stack().dropna(), cells[place], decimal)
     amounts = read_amounts(cells[place][kept], header[place], mark)
@@ -150,6 +159,12 @@ def _amount_column(header: pd.Series, numeric: pd.Series, names: pd.Series) -> s
             "hold the separator."
         )
     return found[0]
+
+
+def _cash_rows(cells: pd.DataFrame, header: pd.Series) -> pd.Series:
+    classes = cells[header.index[header.map(_word).astype(str).str.fullmatch(_CLASS)]]
+    by_class = classes.map(lambda text: bool(re.match(_CASH_CLASS, text))).any(axis=1)
+    return by_class | cells.map(lambda text: bool(re.fullmatch(_CASH_NAME, text))).any(axis=1)
 
 
 def _require_aligned(cells: pd.DataFrame, header: pd.Series) -> None:

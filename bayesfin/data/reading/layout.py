@@ -56,7 +56,7 @@ class Block:
         notes = " ".join(row.text for row in self.notes if "missing" in row.text.lower())
         codes = [float(code) for code in re.findall(r"(?<!\w)-9[9.]*9\b", notes)]
         dates = columns.pop(self.date_place)
-        return Section(dates, columns, self.header.ticker, codes)
+        return Section(dates, columns, self.header.ticker, codes, grid.separator)
 
 
 def _rows(grid: Grid, places: np.ndarray, date_place: int) -> list[Row]:

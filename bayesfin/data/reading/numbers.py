@@ -26,7 +26,9 @@ _SAMPLE_ROWS, _SAMPLE_COLUMNS = 50, 200
 def _pattern(decimal: str) -> str:
     group = f"[{_GROUPERS[decimal]}]"
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
-    digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+| ?[KkMBT])?"
+    digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    # A scale follows a digit, so the ticker 7203.T is not 7203 trillion.
+    digits = rf"({digits}|({whole}([{decimal}]\d+)?|[{decimal}]\d+) ?[KkMBT])"
     after = f"( ?%|{_CURRENCY})"
     signed = f"([-+] ?{_CURRENCY}|{_CURRENCY}[-+]?){digits}{after}"
     negative = rf"{_CURRENCY}\({_CURRENCY}{digits}{after}\){after}|{_CURRENCY}{digits}-"
@@ -121,11 +123,25 @@ def _read(column: Column, decimal: str) -> tuple[np.ndarray, bool] | None:
     return values, True
 
 
-def read_numbers(columns: list[Column], decimal: str | None) -> tuple[np.ndarray, list[bool]]:
-    """The values, a row for each column, and which columns carry percent signs."""
+def _are_padded(cells: pa.Array) -> bool:
+    """Whether many numbers all end as 12.470 does, which whole thousands would not by chance."""
+    distinct = _tidy(cells).drop_null().unique()
+    pointed = distinct.filter(matches(distinct, "[.,]"))
+    return len(pointed) >= 10 and bool(matches(pointed, r"\.\d\d0$").all())
+
+
+def read_numbers(
+    columns: list[Column], decimal: str | None, english: bool = False
+) -> tuple[np.ndarray, list[bool]]:
+    """The values, a row for each column, and which columns carry percent signs.
+
+    `english` says that the file has commas between its cells, and no points in its dates.
+    """
     texts = [column for column in columns if pa.types.is_string(column.cells.type)]
     heads = [column.cells[:_SAMPLE_ROWS] for column in texts[:_SAMPLE_COLUMNS]]
     marks = decimal_marks(pa.concat_arrays(heads)) if texts and not decimal else [decimal or "."]
+    if english and len(marks) > 1 and _are_padded(pa.concat_arrays(heads)):
+        marks = ["."]
 
     readings = []
     for mark in marks:

@@ -43,6 +43,18 @@ def test_a_brokers_export_gives_its_values_and_says_what_was_used(held):
     assert "'Total equities', 'Cash & Cash Investments', 'Account Total'" in left_out
 
 
+def test_a_funds_cash_is_left_out_whatever_its_ticker(held):
+    text = (
+        "Ticker,Name,Asset Class,Type,Market Value\nAAPL,APPLE,Equity,Cash,50000\n"
+        "Öl,OIL,Equity,Cash,-20000\nXLIQ,TREASURY FUND,Money Market,Cash,70\n"
+        "MRG,MARGIN,Cash Collateral,Cash,8\n-,US DOLLAR,,Cash,9\n"
+    )
+    with pytest.warns(DataWarning, match="totals or cash: 'XLIQ', 'MRG', '-'"):
+        assert held(text) == MONEY
+    with pytest.raises(InputError, match="unknown name 'CSH'"):  # "Type" is the account's
+        held(text + "CSH,CASH AMERICA,Equity,Cash,5\n")
+
+
 def test_a_clean_file_needs_no_note(held):
     with warnings.catch_warnings(action="error"):
         assert held("7203,1\nO\u0308l,2") == {"7203": 1, "Öl": 2}

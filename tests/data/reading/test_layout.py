@@ -89,7 +89,7 @@ def test_what_is_left_out_is_said(read, text, message):
         (CLEAN + ",1,2\n", "line 4"),
         (CLEAN + "2024-01-04;1;2\n", "line 4.*one separator"),
         (HEAD + "2024-01-01 1.5 2\n" + ONE + TWO, "line 2.*one separator"),
-        ("Ticker,2024-01-02,2024-01-03\nA,1.5,2.5\nB,3.5,4.5\n", "column of dates"),
+        ("Ticker,2024-01-02,2024-01-03\nA,1.5,2.5\nB,3.5,x\n", "line 3, column 'B'"),
         (CLEAN + "2024-01-04,5", "line 4 has 2 cells"),
         (CLEAN + "2024-01-04,1,234.5,6\n", "line 4.*under no name"),
         ('Date,"A\na",B\n' + ONE + "2024-01-03,x,1\n", "line 4, column 'A a'"),
