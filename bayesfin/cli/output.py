@@ -19,6 +19,8 @@ _OPTIONS = {
     r"(?<!')\bperiods_per_year=?": "--periods-per-year ",
     r"(?<!')\brisk_free\b=?": "--risk-free ",  # in quotes it is a column's name
     r"convert them with bayesfin.to_returns \(--prices on the command line\)": "pass --prices",
+    r"\btrust=(?=['\"\d])": "--trust ",
+    r"pass (returns as they are,|them) without bayesfin.to_returns": "leave out --prices",
     r"\b(window|horizon|cost|unit|folder)=": r"--\1 ",
     r"^risk_aversion\b": "--risk-aversion",
     r"^mispricing_sd\b": "--mispricing-sd",

@@ -28,7 +28,9 @@ def screen_new_data(old: pd.DataFrame, new: pd.DataFrame, convention: Convention
         look = looks_like(returns.to_numpy(), convention.periods_per_year, stated=False)
         if look != "percent" or is_trusted(name, convention.trust):
             continue
-        if (times := returns.abs().median() / _usual_move(old[name])) > _SUSPECT:
+        # Of a few returns, half may come from one wrong price.
+        typical = returns.abs().quantile(0.5, interpolation="lower")
+        if (times := typical / _usual_move(old[name])) > _SUSPECT:
             moves = f"new_data: {listing([name])} moves {times:.0f} times more than the fit's data"
             if not _may_be_crisis(returns, convention):
                 raise InputError(
@@ -71,5 +73,5 @@ def _usual_move(returns: pd.Series) -> float:
 
 def _may_be_crisis(returns: pd.Series, convention: Convention) -> bool:
     decimal, (least, most) = returns / convention.scale, _CRISIS_MOVES
-    possible = convention.kind == "log" or decimal.min() >= -1
+    possible = decimal.max() < 1 and (convention.kind == "log" or decimal.min() >= -1)
     return possible and len(returns) <= _LONGEST_CRISIS and least < decimal.abs().median() <= most

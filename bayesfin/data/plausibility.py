@@ -44,9 +44,8 @@ def require_returns(
         raise InputError(f"{what}: {listing(columns)} looks like {look}, not returns; {remedy}.")
     if kind == "simple" and any_low:
         hint = "" if unit else ', or pass unit="percent" if these are percent'
-        refuse_cells(
-            decimal <= -1, what, "loses 100% or more", f"correct it or set it to NaN{hint}"
-        )
+        failed = "If the asset failed, drop the column, though bayesfin.backtest books such a loss"
+        refuse_cells(decimal <= -1, what, "loses 100% or more", f"correct it{hint}. {failed}")
 
 
 def require_prices(table: pd.DataFrame) -> None:
@@ -54,16 +53,19 @@ def require_prices(table: pd.DataFrame) -> None:
     if not (bad := table <= 0).any(axis=None):
         return
     values = table.loc[:, bad.any()].mask(lambda x: (x == 0) | x.isin(_MISSING_CODES))
-    losses = (values < 0).sum() / values.count()
+    losses = (values < 0).sum()
     # A price moves by a small part of its level, even where a vendor flags it with a minus sign.
     sizes = values.abs()
     jumpy = (sizes - sizes.ffill().shift()).abs().median() > 0.25 * sizes.median()
-    if len(returns := losses.index[jumpy & (losses > _LEAST_LOSSES)]):
+    often = losses > 1 + _LEAST_LOSSES * values.count()
+    if len(returns := losses.index[jumpy & often]):
         raise InputError(
             f"prices: {listing(returns)} looks like returns, not prices; pass returns as they "
             "are, without bayesfin.to_returns."
         )
     remedy = "no return exists there, so set it to NaN or cut the series"
+    if (values.abs().max() < 1).all() and (losses > 0).any():
+        remedy = f"{remedy}. If these are returns already, pass them without bayesfin.to_returns"
     refuse_cells(bad, "prices", "is zero or negative", remedy)
 
 
