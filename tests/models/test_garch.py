@@ -97,13 +97,16 @@ def test_arma_residuals_equal_scipy():
 
 def test_variance_regressors_and_gaps_equal_a_plain_loop():
     x, y = (bf.datasets.nasdaq().shift()[-400:] * 100) ** 2, Y.copy()
-    y.iloc[[50, 51, 300]] = np.nan
+    y.iloc[50:55] = np.nan
     h, square, expected = 0.9, 0.9, []
-    for value, regressor in zip(y, x, strict=True):
+    for value, regressor in zip(y.mask(y.shift(fill_value=0).isna()), x, strict=True):
         h = 0.05 + 0.03 * regressor + 0.1 * square + 0.8 * h
         square = h if np.isnan(value) else value**2
         expected.append(stats.norm.logpdf(value, scale=h**0.5))
-    model = garch(returns=y, errors="normal", mean="zero", variance_exog=x, initial_variance=0.9)
+    with pytest.warns(bf.DataWarning, match="After a gap"):
+        model = garch(
+            returns=y, errors="normal", mean="zero", variance_exog=x, initial_variance=0.9
+        )
     found = log_density(model, "returns", **coefficients("garch"), delta=[0.03])
     np.testing.assert_allclose(found, pd.Series(expected).dropna(), rtol=1e-10)
 
@@ -302,10 +305,10 @@ def test_the_default_value_at_risk_holds_on_stock_indices(index):
     assert stats.binomtest(int(breaches.sum()), len(breaches), 0.01).pvalue > 0.05
 
 
-def test_many_exact_zeros_are_unobserved():
+def test_stale_prices_and_the_returns_after_them_are_unobserved():
     stale = Y.where(np.arange(400) % 3 > 0, 0.0)
-    with pytest.warns(bf.DataWarning, match="134 of 400 returns are exactly zero"):
-        assert len(garch(returns=stale, risk_free=0.02).coords["date"]) == 266
+    with pytest.warns(bf.DataWarning, match="zero|After a gap"):
+        assert len(garch(returns=stale, risk_free=0.02).coords["date"]) == 133
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from bayesfin.models.extreme_value.laws import (
 )
 from bayesfin.models.parts.building import Tensor, data, declare, dim, new_model, setting
 from bayesfin.models.parts.priors import Priors, PriorsArgument
-from bayesfin.models.parts.series import Series, without_stale_zeros
+from bayesfin.models.parts.series import Series
 from bayesfin.models.registry import register
 
 _LEVEL = 0.95
@@ -81,7 +81,7 @@ def extreme_value(
     _check_tail_choice(level, block)
     own = [*["location"] * bool(block), "xi", "scale"]
     given = Priors(priors, [side + key for side in SIDES for key in own])
-    checked, stale_zeros = without_stale_zeros(check_returns(returns, **reading))
+    checked = check_returns(returns, **reading)
     y, filtered = checked.single("extreme_value"), variance != "constant"
     beyond = _tail_count(y.count(), level, block)
     garch = Filter.estimate(y.to_numpy(), variance == "gjr") if filtered else NO_FILTER
@@ -118,7 +118,6 @@ def extreme_value(
         [*given.names, "mass"],
         settings=["mass"] * bool(block),
         sampler={"target_accept": 0.85},
-        stale_zeros=stale_zeros,
     )
 
 

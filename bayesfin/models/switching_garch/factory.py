@@ -18,7 +18,7 @@ from bayesfin.models.parts.building import Tensor, declare, dim, new_model, sett
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, StudentT, choose_law
 from bayesfin.models.parts.initial import InitialVariance, declare_initial_variance
 from bayesfin.models.parts.priors import Priors, PriorsArgument
-from bayesfin.models.parts.series import MEANS, Series, without_stale_zeros
+from bayesfin.models.parts.series import MEANS, Series, without_zeros
 from bayesfin.models.parts.variance import FORMS, Dynamics, Moments
 from bayesfin.models.registry import register
 from bayesfin.models.switching_garch import forward
@@ -102,7 +102,7 @@ def switching_garch(
     given = Priors(
         priors, [*["mu"] * (mean == "constant"), "omega", *names, *law.names, "transition"]
     )
-    checked, stale_zeros = without_stale_zeros(check_returns(returns, **reading))
+    checked, stale_zeros = without_zeros(check_returns(returns, **reading))
     y = checked.single("switching_garch")
 
     with new_model(name) as model:
