@@ -5,27 +5,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, optimize
+from scipy import linalg
 
 from bayesfin import limits
 from bayesfin.errors import InputError
 from bayesfin.evaluation.posteriors import Posterior
 from bayesfin.labels import by_name, listing, require_choice, require_count, require_names
+from bayesfin.portfolio.constraints import Leverage
 from bayesfin.portfolio.mandate import Mandate, Moments
-from bayesfin.portfolio.objectives import most_return_risking
+from bayesfin.portfolio.objectives import best_sharpe, most_return_risking
 from bayesfin.predictive import Predictive, checks
 from bayesfin.predictive.distribution import require_predictive
 from bayesfin.predictive.rates import horizon_rate, require_rate
 
-# The least weight that each constraint allows.
-FLOORS = {"unconstrained": -np.inf, "margin": -0.5, "long_only": 0.0}
+# The largest sum of absolute weights that each constraint allows. The weights sum to 1.
+MOST_GROSS = {"unconstrained": np.inf, "margin": 2.0, "long_only": 1.0}
 _ROUNDING = 1e-6
 
 
 def inefficiency(
     predictive: Predictive,
     benchmark: Any,
-    constraints: str | Iterable[str] = tuple(FLOORS),
+    constraints: str | Iterable[str] = tuple(MOST_GROSS),
     *,
     risk_free: float | None = None,
     prob: float = 0.9,
@@ -45,7 +46,7 @@ def inefficiency(
     benchmark : name, Series or dict
         One of the assets, or weights that sum to 1; those left out are 0.
     constraints : str or list of str
-        Of "unconstrained", "margin" (each weight at least -0.5) and "long_only".
+        Of "unconstrained", "margin" (of 50%: a gross exposure of at most 2) and "long_only".
     risk_free : float, optional
         An annual decimal, which total returns need.
     prob : float
@@ -66,30 +67,27 @@ def inefficiency(
     True
     """
     prob, what = checks.probability_level(prob, "prob"), "inefficiency"
-    means, covs, rate, per_year = _posterior_moments(predictive, risk_free, draws, what)
+    means, covs = _annual_draws(predictive, risk_free, draws, what)
     chosen = [constraints] if isinstance(constraints, str) else list(constraints)
     for constraint in chosen or [""]:
-        require_choice(constraint, FLOORS, "constraints")
+        require_choice(constraint, MOST_GROSS, "constraints")
     weights = _benchmark(benchmark, predictive.assets, chosen)
-    means, roots = means - rate, np.linalg.cholesky(covs)
+    roots = np.linalg.cholesky(covs)
     earned, risk = means @ weights, np.sqrt(covs @ weights @ weights)
     white = linalg.solve_triangular(roots, np.stack([means, np.ones_like(means)], 2), lower=True)
     steepest = np.linalg.norm(white[..., 0], axis=1)
 
     returns, sharpes = {}, {}
     for constraint in chosen:
-        if np.isinf(floor := FLOORS[constraint]):
+        if np.isinf(gross := MOST_GROSS[constraint]):
             best, sharpe = _frontier_return(white[..., 0], white[..., 1], risk), steepest
         else:
-            mandate = Mandate(predictive, bounds=(floor, None))
-            best = np.array(
-                [_best_return(mandate, *x) for x in zip(means, covs, risk, strict=True)]
-            )
-            pairs = zip(white[..., 0], roots, strict=True)
-            sharpe = np.array([_best_sharpe(*pair, floor) for pair in pairs])
+            mandate = _mandate(len(weights), gross)
+            each = zip(map(Moments, means, covs), risk, strict=True)
+            best, sharpe = np.transpose([_best_within(mandate, gross, *x) for x in each])
         # The benchmark is itself allowed, so a gap below zero is only rounding.
-        returns["return_gap", constraint] = np.maximum(best - earned, 0) * per_year
-        sharpes["sharpe_gap", constraint] = np.maximum(sharpe - earned / risk, 0) * per_year**0.5
+        returns["return_gap", constraint] = np.maximum(best - earned, 0)
+        sharpes["sharpe_gap", constraint] = np.maximum(sharpe - earned / risk, 0)
     found = returns | sharpes | {("correlation", "unconstrained"): earned / risk / steepest}
     frame = pd.DataFrame(found).rename_axis(index="draw", columns=["measure", "constraint"])
     return Posterior("What the benchmark gives up, a year", frame, prob)
@@ -135,26 +133,28 @@ def certainty_equivalent_gain(
     True
     """
     prob, what = checks.probability_level(prob, "prob"), "certainty_equivalent_gain"
-    means, covs, rate, per_year = _posterior_moments(predictive, risk_free, draws, what)
+    means, covs = _annual_draws(predictive, risk_free, draws, what)
     aversion = checks.number(risk_aversion, "risk_aversion", above=0)
     names = pd.Index(factors if pd.api.types.is_list_like(factors) else [factors])
     require_names(names, predictive.assets, "factors", complete=False)
     own = predictive.assets.get_indexer(names)
 
     def gain(mean: np.ndarray, cov: np.ndarray) -> np.ndarray:
-        whole = _squared_sharpe(mean - rate, cov)
-        part = _squared_sharpe(mean[..., own] - rate, cov[..., own[:, None], own])
-        return np.maximum(whole - part, 0) * per_year / (2 * aversion)
+        whole = _squared_sharpe(mean, cov)
+        part = _squared_sharpe(mean[..., own], cov[..., own[:, None], own])
+        return np.maximum(whole - part, 0) / (2 * aversion)
 
-    attainable = float(gain(predictive.mean.to_numpy(), predictive.cov.to_numpy()))
+    pooled = predictive.mean.to_numpy(), predictive.cov.to_numpy()
+    attainable = float(gain(*_annual_excess(predictive, risk_free, what, *pooled)))
     frame = pd.DataFrame({"gain": gain(means, covs)}).rename_axis(index="draw")
     title = "Certainty-equivalent gain from assets beyond the factors, a year"
     return Posterior(title, frame, prob, {"attainable": attainable})
 
 
-def _posterior_moments(
+def _annual_draws(
     predictive: Predictive, risk_free: float | None, draws: int, what: str
-) -> tuple[np.ndarray, np.ndarray, float, float]:
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the annual excess mean and covariance under each of so many posterior draws."""
     require_count(draws, "draws", least=2)
     given = require_predictive(predictive).conditional
     if given is None or len(given.mean) < 2:
@@ -162,12 +162,21 @@ def _posterior_moments(
             f"{what} needs the moments under each posterior draw; use a Predictive straight from "
             "forecast, with parameter uncertainty."
         )
-    rate = require_rate(horizon_rate(predictive, risk_free), what)
     kept = np.linspace(0, len(given.mean) - 1, min(draws, len(given.mean))).round().astype(int)
     assets = given.mean.shape[1]
     limits.require_memory(3 * len(kept) * assets**2, f"{what} of {assets:,} assets", "lower draws=")
-    covs = np.asarray(given.cov[kept])
-    return given.mean[kept], covs, rate, predictive.require_horizons_per_year(what)
+    return _annual_excess(
+        predictive, risk_free, what, given.mean[kept], np.asarray(given.cov[kept])
+    )
+
+
+def _annual_excess(
+    predictive: Predictive, risk_free: float | None, what: str, mean: np.ndarray, cov: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    rate = require_rate(horizon_rate(predictive, risk_free), what)
+    annual, each = predictive.require_annual(what), np.ndindex(mean.shape[:-1])
+    covs = np.reshape([annual.cov(mean[i], cov[i]) for i in each], cov.shape)
+    return annual.mean(mean) - annual.mean(rate), covs
 
 
 def _benchmark(benchmark: Any, assets: pd.Index, constraints: list[str]) -> np.ndarray:
@@ -178,10 +187,10 @@ def _benchmark(benchmark: Any, assets: pd.Index, constraints: list[str]) -> np.n
     if not abs(weights.sum() - 1) <= _ROUNDING:
         raise InputError(f"The benchmark's weights sum to {weights.sum():.8g}; make them sum to 1.")
     for constraint in constraints:
-        if (below := weights < FLOORS[constraint]).any():
+        if np.abs(weights).sum() > MOST_GROSS[constraint] + _ROUNDING:
             raise InputError(
-                f"The benchmark is short of {listing(assets[below])} by more than {constraint!r} "
-                "allows; leave that out of constraints=."
+                f"The benchmark is short of {listing(assets[weights < 0])} by more than "
+                f"{constraint!r} allows; leave that out of constraints=."
             )
     return weights / weights.sum()
 
@@ -198,14 +207,23 @@ def _frontier_return(mean: np.ndarray, ones: np.ndarray, risk: np.ndarray) -> np
     return safest + slope * np.sqrt(np.maximum(risk**2 - least_variance, 0))
 
 
-def _best_return(mandate: Mandate, mean: np.ndarray, cov: np.ndarray, risk: float) -> float:
-    return mean @ most_return_risking(mandate, Moments(mean, cov), risk)[: len(mean)]
+def _mandate(count: int, gross: float) -> Mandate:
+    """Give the fully invested portfolios within a gross exposure, for annual excess returns."""
+    blank = Predictive.from_moments(np.zeros(count), np.eye(count) / 25, periods_per_year=1)
+    if gross == 1:
+        return Mandate(blank, risk_free=0)
+    return Mandate(blank, bounds=None, risk_free=0, constraints=[Leverage(gross)])
 
 
-def _best_sharpe(white_mean: np.ndarray, root: np.ndarray, floor: float) -> float:
-    """Project the whitened mean on the cone that the corners of the feasible set span."""
-    corners = root.T @ (floor + (1 - floor * len(root)) * np.eye(len(root)))
-    corners /= np.linalg.norm(corners, axis=0)
-    if (of_corners := white_mean @ corners).max() <= 0:
-        return of_corners.max()
-    return float(np.linalg.norm(corners @ optimize.nnls(corners, white_mean)[0]))
+def _best_within(mandate: Mandate, gross: float, draw: Moments, risk: float) -> tuple[float, float]:
+    """Give the most return at a volatility, and the best Sharpe ratio."""
+    mean, cov = draw.mean, np.asarray(draw.cov)
+    most = mean @ most_return_risking(mandate, draw, risk)[: len(mean)]
+    # A corner of the feasible set is long one asset and short another.
+    long, short, variance = (gross + 1) / 2, (gross - 1) / 2, np.diag(cov)
+    earned = long * mean[:, None] - short * mean
+    if earned.max() <= 0:  # the best of the negative ratios is at a corner
+        variances = long**2 * variance[:, None] + short**2 * variance - 2 * long * short * cov
+        return most, (earned / np.sqrt(variances)).max()
+    weights = best_sharpe(mandate, draw)[: len(mean)]
+    return most, mean @ weights / np.sqrt(weights @ cov @ weights)

@@ -1,3 +1,6 @@
+import itertools
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -113,22 +116,26 @@ def test_weights_move_from_the_market_to_the_sample_evidence():
 
 
 @pytest.mark.parametrize(
-    ("name", "floor"), [("unconstrained", None), ("margin", -0.5), ("long_only", 0)]
+    ("name", "gross", "shift"),
+    [("unconstrained", None, 0), ("margin", 2, 0), ("long_only", 1, 0), ("margin", 2, -0.03)],
 )
-def test_inefficiency_equals_a_general_solver(predictive, name, floor):
+def test_inefficiency_equals_a_general_solver(predictive, name, gross, shift):
+    given = predictive.conditional
+    predictive = predictive.replace(conditional=replace(given, mean=given.mean + shift))
     found = bf.evaluation.inefficiency(predictive, "Mkt-RF", name, draws=2).draws.iloc[0]
-    mean, cov = 12 * predictive.conditional.mean[0], 12 * predictive.conditional.cov[0]
+    mean, cov = 12 * (given.mean[0] + shift), 12 * given.cov[0]
     budget = [{"type": "eq", "fun": lambda w: w.sum() - 1}]
     risk = [{"type": "ineq", "fun": lambda w: cov[-1, -1] - w @ cov @ w}]
 
     def best(objective, constraints):
-        options = {"bounds": [(floor, None)] * 6, "constraints": constraints, "tol": 1e-13}
-        return -optimize.minimize(
-            lambda w: -objective(w), np.eye(6)[-1], method="SLSQP", **options
-        ).fun
+        signs = np.array(list(itertools.product([-1, 1], repeat=6)))
+        within = [{"type": "ineq", "fun": lambda w: gross - signs @ w}] * bool(gross)
+        options = {"method": "SLSQP", "constraints": constraints + within, "tol": 1e-13}
+        starts = np.eye(6) if shift else np.eye(6)[-1:]  # negative ratios have several peaks
+        return max(-optimize.minimize(lambda w: -objective(w), x, **options).fun for x in starts)
 
     gap = best(lambda w: w @ mean, budget + risk) - mean[-1]
-    sharpe = best(lambda w: w @ mean / np.sqrt(w @ cov @ w), [] if floor is None else budget)
+    sharpe = best(lambda w: w @ mean / np.sqrt(w @ cov @ w), [] if gross is None else budget)
     assert found["return_gap", name] == pytest.approx(gap, abs=1e-6)
     assert found["sharpe_gap", name] == pytest.approx(
         sharpe - mean[-1] / cov[-1, -1] ** 0.5, abs=1e-6
