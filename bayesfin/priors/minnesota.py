@@ -1,6 +1,6 @@
 """The Minnesota prior for a vector autoregression."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -14,6 +14,10 @@ from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.joint import DefaultPrior, JointPrior
 
 _INTERCEPT_WIDTH = 10.0  # in standard deviations of a shock
+_TIGHTNESS = 0.2
+_PREDICTABILITY = 0.1  # a monthly R-squared of 1%
+# The data may move it by these factors, under a lognormal prior with this spread.
+_LOG_FACTORS, _LOG_FACTOR_SD = np.arange(-2, 4.1, 0.25), 0.5
 _TIGHTNESS_RANGE = (1e-3, 10.0)
 _LEAST_RESIDUAL_SHARE = 1e-10
 
@@ -22,14 +26,23 @@ _LEAST_RESIDUAL_SHARE = 1e-10
 class Minnesota(JointPrior):
     """Shrink towards returns that cannot be predicted and predictors that persist.
 
-    This is the conjugate form. With s the residual standard deviation of each series' own
-    autoregression, the coefficient of series j at lag l in the equation of series i has a prior
-    standard deviation of about tightness / l**decay * s_i / s_j.
+    With s the residual standard deviation of each series' own autoregression, the coefficient of
+    series j at lag l in the equation of predictor i has a prior standard deviation of about
+    tightness / l**decay * s_i / s_j (Litterman 1986).
+
+    A persistent predictor varies far more than its s, so that rule would expect returns to be
+    highly predictable. A return's slope on a lone predictor x has the standard deviation
+    predictability * s_i / sd(x) instead, which makes the prior R-squared about predictability**2.
+    Several predictors and lags share that R-squared, and past returns share as much again.
 
     Parameters
     ----------
-    tightness : float or "auto"
-        Smaller shrinks more. "auto" takes the value with the highest marginal likelihood.
+    tightness : float or "auto", optional
+        Smaller shrinks more; 0.2 by default. "auto" takes the value with the highest marginal
+        likelihood. Given without `predictability`, it holds in the returns' equations too.
+    predictability : float, optional
+        For a month; the predictors' share of R-squared grows with the length of a period. By
+        default it is the posterior mode under a lognormal prior with median 0.1.
     decay : float
         How fast longer lags are shrunk.
     persistence : float, dict or Series, optional
@@ -38,22 +51,30 @@ class Minnesota(JointPrior):
 
     Examples
     --------
-    >>> prior = bf.priors.Minnesota(tightness=0.1, persistence={"default_spread": 0.9})
+    >>> prior = bf.priors.Minnesota(predictability=0.05, persistence={"default_spread": 0.9})
     """
 
-    tightness: float | str = 0.2
+    tightness: float | str | None = None
     _: KW_ONLY
+    predictability: float | None = None
     decay: float = 1.0
     persistence: Any = None
 
     def __post_init__(self) -> None:
         tightness, decay = self.tightness, self.decay
-        if tightness != "auto" and not (isinstance(tightness, Real) and 1e-8 < tightness < 1e8):
+        if tightness not in (None, "auto") and not _is_positive(tightness):
             raise InputError(
                 f'Minnesota: tightness must be positive, like 0.2, or "auto"; got {tightness!r}.'
             )
+        if (k := self.predictability) is not None and not _is_positive(k):
+            raise InputError(f"Minnesota: predictability must be positive, like 0.1; got {k!r}.")
         if not isinstance(decay, Real) or not 0 <= decay <= 10:
             raise InputError(f"Minnesota: decay must be from 0 to 10, not {decay!r}.")
+
+    @property
+    def treats_equations_alike(self) -> bool:
+        """Whether `tightness` holds for the returns too, as in the textbook's conjugate prior."""
+        return self.tightness is not None and self.predictability is None
 
     def resolve(
         self, X: pd.DataFrame, Y: pd.DataFrame, default: DefaultPrior
@@ -75,19 +96,45 @@ class Minnesota(JointPrior):
         slopes[own] = self._persistence(predictors)
         # The intercept's prior holds at the regressors' means, so their levels do not matter.
         mean = np.vstack([y.mean(axis=0) - centre @ slopes, slopes])
-        at_centre = np.outer(np.r_[1, centre], np.r_[1, centre]) / _INTERCEPT_WIDTH**2
         worth = np.diag(np.r_[0, variance[origin] * lag ** (2 * self.decay)])
 
         def prior(tightness: float) -> NormalInverseWishart:
-            precision = at_centre + worth / tightness**2
+            precision = _intercept_precision(x) + worth / tightness**2
             return NormalInverseWishart(mean, precision, len(variance) + 2.0, np.diag(variance))
 
         if not isinstance(self.tightness, str):
-            return prior(self.tightness)
+            return prior(self.tightness or _TIGHTNESS)
         best = optimize.minimize_scalar(
             lambda log: -prior(np.exp(log)).log_evidence(x, y), bounds=np.log(_TIGHTNESS_RANGE)
         )
         return prior(np.exp(best.x))
+
+    def returns_precision(
+        self,
+        prior: NormalInverseWishart,
+        X: pd.DataFrame,
+        Y: pd.DataFrame,
+        sources: pd.Index,
+        periods_per_year: float | None,
+    ) -> np.ndarray:
+        """Give the precision that replaces that of `prior`, in the equations of the returns Y."""
+        x, y, lags = X.to_numpy(), Y.to_numpy(), (X.shape[1] - 1) // len(sources)
+        is_return = np.tile(sources.isin(Y.columns), lags)
+        weight = np.repeat(np.arange(1.0, lags + 1), len(sources)) ** (-2 * self.decay)
+        share = weight / np.where(is_return, weight[is_return].sum(), weight[~is_return].sum())
+        months = np.where(is_return, 1, 12 / (periods_per_year or 12))
+        r_squared = (self.predictability or _PREDICTABILITY) ** 2 * months * share
+        worth = x[:, 1:].var(axis=0) / r_squared
+
+        def precision(worth: np.ndarray) -> np.ndarray:
+            return _intercept_precision(x) + np.diag(np.r_[0, worth])
+
+        # Smoothed returns, such as a fund's or a bill's, do predict themselves.
+        for group in (g for g in (is_return, ~is_return) if g.any() and not self.predictability):
+            trials = worth * np.exp(-2 * np.outer(_LOG_FACTORS, group))
+            evidence = [replace(prior, precision=precision(t)).log_evidence(x, y) for t in trials]
+            worth = trials[np.argmax(evidence - (_LOG_FACTORS / _LOG_FACTOR_SD) ** 2 / 2)]
+        return precision(worth)
 
     def _persistence(self, predictors: pd.Index) -> np.ndarray:
         what = "Minnesota: persistence"
@@ -99,6 +146,14 @@ class Minnesota(JointPrior):
         if (wrong := np.abs(values) > 1).any():
             raise InputError(f"{what} must be from -1 to 1 for {listing(predictors[wrong])}.")
         return values
+
+
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and 1e-8 < float(value) < 1e8
+
+
+def _intercept_precision(x: np.ndarray) -> np.ndarray:
+    return np.outer(x.mean(axis=0), x.mean(axis=0)) / _INTERCEPT_WIDTH**2
 
 
 def _residual_variance(own_lags: np.ndarray, series: np.ndarray) -> float:

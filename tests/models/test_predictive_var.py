@@ -1,14 +1,25 @@
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import bayesfin as bf
 from bayesfin.models.predictive_var.stationarity import is_stationary
 from bayesfin.priors import Diffuse, Minnesota
 from tests.contract.cases.predictive_var import build
-from tests.helpers import assert_mean, assert_same_mean, jittered_point, log_density, uncompiled
+from tests.helpers import (
+    UNCOMPILED,
+    assert_mean,
+    assert_same_mean,
+    jittered_point,
+    log_density,
+    uncompiled,
+)
 
 PREDICTORS = bf.datasets.predictors()[["dividend_yield", "bill_rate"]]
 RETURNS = bf.datasets.industries().loc[PREDICTORS.index, ["NoDur", "Enrgy"]]
@@ -62,9 +73,10 @@ def test_the_two_likelihoods_make_up_the_joint_one():
 
 
 @pytest.mark.slow
-def test_nuts_agrees_with_exact_draws():
-    model = build(1)
-    sampled = bf.fit(model, random_seed=2, progress=False)
+@pytest.mark.parametrize("priors", [None, Minnesota(0.2)])
+def test_nuts_agrees_with_exact_draws(priors):
+    model = build(1, priors=priors)
+    sampled = bf.fit(model, method="nuts", random_seed=2, progress=False)
     drawn = exact(model, log_likelihood=True)
     assert list(drawn.log_likelihood) == ["returns"]
     for name in ("intercept", "coef", "cov"):
@@ -98,6 +110,56 @@ def test_automatic_tightness_shrinks_noise_and_keeps_a_signal():
             assert auto[1, 0] == pytest.approx(slope, rel=0.25)
         else:
             assert np.abs(auto).sum() < np.abs(loose).sum() / 2
+
+
+def prior_r_squared(model, assets):
+    """The variance that the regressors explain of each return, over that of its shock."""
+    coef, cov = pm.draw([model["coef"], model["cov"]], 400, random_seed=1, **UNCOMPILED)
+    explained = (model["lagged"].get_value() @ coef).var(axis=1)
+    return (explained / np.diagonal(cov, axis1=1, axis2=2))[:, :assets]
+
+
+@pytest.mark.parametrize(("assets", "lags"), [(1, 1), (12, 2)])
+def test_the_default_prior_expects_returns_to_be_hard_to_predict(assets, lags):
+    returns = bf.datasets.industries().loc[PREDICTORS.index].iloc[:, :assets]
+    model = bf.models.predictive_var(returns, PREDICTORS, lags)
+    assert 0.003 < np.median(prior_r_squared(model, assets)) < 0.05
+
+
+@pytest.mark.parametrize(("periods", "expected"), [(12, 0.01), (52, 0.01 * 12 / 52)])
+def test_the_prior_r_squared_is_the_square_of_predictability_for_a_month(periods, expected):
+    model = bf.models.predictive_var(
+        RETURNS.to_numpy()[:, 0],
+        PREDICTORS.to_numpy()[:, 0],
+        lagged_returns=False,
+        priors=Minnesota(predictability=0.1),
+        periods_per_year=periods,
+    )
+    assert_mean(prior_r_squared(model, 1).T, expected)
+
+
+def test_the_default_finds_a_smoothed_return_and_a_predictor_with_no_memory():
+    noise = np.random.default_rng(0).standard_normal((2, 360))
+    returns = signal.lfilter([0.01], [1, -0.5], noise[0])
+    coef = fitted(1, returns, noise[1]).posterior["coef"].to_numpy().reshape(-1, 2, 2)
+    assert (np.abs(coef.mean(axis=0) - [[0.5, 0], [0, 0]]) < 3 * coef.std(axis=0)).all()
+
+
+def test_exact_draws_of_the_default_follow_the_models_own_density():
+    # Under any smooth density, each parameter's covariance with its own score is -1.
+    model = bf.models.predictive_var(RETURNS[:40], PREDICTORS, stationary=False)
+    posterior = exact(model, draws=150).posterior
+    names = ("intercept", "coef", "cov")
+    values = [model[name].type() for name in names]
+    given = dict(zip((model[name] for name in names), values, strict=True))
+    terms = [
+        pm.logp(v, given.get(v, model.rvs_to_values[v]), warn_rvs=False) for v in model.basic_RVs
+    ]
+    total = pytensor.graph.graph_replace(sum(term.sum() for term in terms), given)
+    score = pytensor.function(values, pytensor.grad(total, values[1]), **UNCOMPILED)
+    draws = [posterior[name].to_numpy().reshape(600, *posterior[name].shape[2:]) for name in names]
+    scores = np.array([score(*point) for point in zip(*draws, strict=True)])
+    assert_mean((scores * (draws[1] - draws[1].mean(axis=0)))[None], -1)
 
 
 def test_the_predictors_unit_and_level_do_not_matter():
@@ -160,14 +222,15 @@ def test_new_data_moves_the_state():
 
 
 def test_a_gap_is_never_lagged_across():
-    for gappy in (
-        RETURNS.drop(RETURNS.index[50]),
-        RETURNS.mask(Z.index.to_series() == Z.index[50], axis=0),
+    # The return after a blank may span it, so it is unobserved too.
+    for gappy, end in (
+        (RETURNS.drop(RETURNS.index[50]), 53),
+        (RETURNS.mask(Z.index.to_series() == Z.index[50], axis=0), 54),
     ):
-        with pytest.warns(bf.DataWarning, match="Left out"):
+        with pytest.warns(bf.DataWarning, match="[Ll]eft out"):
             idata = fitted(returns=gappy)
         kept = Z.index[2:].isin(idata.observed_data["date"].to_index())
-        assert list(Z.index[2:][~kept]) == list(Z.index[50:53])
+        assert list(Z.index[2:][~kept]) == list(Z.index[50:end])
         np.testing.assert_allclose(idata.constant_data["lagged"], design(2)[kept, 1:])
         assert bf.forecast(idata, draws=10).as_of == Z.index[-1]
 
@@ -208,7 +271,12 @@ def near_a_unit_root(**options):
 
 
 def test_stationary_draws_are_the_free_ones_that_do_not_explode():
-    free = exact(near_a_unit_root(), draws=3000).posterior["coef"].to_numpy().reshape(-1, 8, 4)
+    free = (
+        exact(near_a_unit_root(stationary=False), draws=3000)
+        .posterior["coef"]
+        .to_numpy()
+        .reshape(-1, 8, 4)
+    )
     stable = np.array([np.abs(np.linalg.eigvals(companion(coef))).max() < 1 for coef in free])
     assert 0.2 < stable.mean() < 0.8
     kept = bf.fit(near_a_unit_root(stationary=True), random_seed=2, progress=False).posterior[
@@ -216,6 +284,26 @@ def test_stationary_draws_are_the_free_ones_that_do_not_explode():
     ]
     assert is_stationary(kept.to_numpy().reshape(-1, 8, 4), 2).all()
     assert_same_mean(kept, free[stable][None])
+
+
+def test_the_default_does_not_explode_over_decades():
+    market = np.log1p(bf.datasets.factors()["Mkt-RF"]["1952":"1980"])
+    default, free = (
+        fitted(1, market, PREDICTORS["1952":"1980"], kind="log", stationary=s)
+        for s in (None, False)
+    )
+    predictive = bf.forecast(default, 240, draws=4000, random_seed=1)
+    assert np.log1p(predictive.draws.to_numpy()).std() < 2 * market.std() * 240**0.5
+    assert predictive.cov.iloc[0, 0] ** 0.5 < 3 * (1 + predictive.mean.item())
+    with pytest.warns(bf.DataWarning, match="explode over 240"), suppress(bf.InputError):
+        bf.forecast(free, 240, draws=4000, random_seed=1)
+
+
+def test_a_trending_predictor_lifts_the_default_restriction():
+    growth = np.exp(np.random.default_rng(0).normal(0.01, 0.002, len(Z)).cumsum())
+    with pytest.warns(bf.DataWarning, match="A series trends"):
+        idata = fitted(1, predictors=pd.Series(growth, Z.index, name="prices"))
+    assert idata.posterior["coef"].sel(regressor="prices(-1)", series="prices").mean() > 1
 
 
 @pytest.mark.parametrize("lagged_returns", [True, False])
@@ -297,7 +385,11 @@ def test_a_forecast_starts_from_the_dates_after_a_late_gap(dropped):
         return fitted(returns=gappy.dropna() if dropped else gappy)
 
     intercept, coef, _ = means(idata := with_gap(-3))
-    expected = intercept + np.r_[Z.iloc[-1], Z.iloc[-2]] @ coef
+    older = Z.iloc[-2].copy()
+    if not dropped:  # the return after the blank is unobserved, and stands at its mean
+        older[RETURNS.columns] = pd.concat([RETURNS[2:-3], RETURNS[-1:]]).mean()
+    expected = intercept + np.r_[Z.iloc[-1], older] @ coef
     np.testing.assert_allclose(bf.forecast(idata, draws=10).mean, expected[:2])
-    with pytest.raises(bf.InputError, match="no latest state"):
-        bf.forecast(with_gap(-2), draws=10)
+    if dropped:
+        with pytest.raises(bf.InputError, match="no latest state for 'dividend_yield'"):
+            bf.forecast(with_gap(-2), draws=10)

@@ -1,5 +1,6 @@
 """Returns and their predictors as one vector autoregression."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -13,7 +14,7 @@ from bayesfin.data.dates import frequency
 from bayesfin.data.regressors import check_regressors, with_constant
 from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
 from bayesfin.data.tables import require_dates, require_distinct, require_variation
-from bayesfin.errors import InputError
+from bayesfin.errors import InputError, report
 from bayesfin.labels import require_count, require_unique
 from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Fitted
@@ -23,8 +24,10 @@ from bayesfin.models.parts.densities import ByDate
 from bayesfin.models.parts.errors import ELLIPTICAL
 from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe
 from bayesfin.models.parts.priors import Priors, PriorsArgument
-from bayesfin.models.predictive_var import forward, stationarity
+from bayesfin.models.predictive_var import blocks, forward, stationarity
 from bayesfin.models.registry import register
+from bayesfin.priors.conjugate import NormalInverseWishart
+from bayesfin.priors.joint import Conjugate, JointPrior
 from bayesfin.priors.minnesota import Minnesota
 
 
@@ -35,7 +38,7 @@ def predictive_var(
     lags: int = 1,
     *,
     lagged_returns: bool = True,
-    stationary: bool = False,
+    stationary: bool | None = None,
     priors: PriorsArgument = None,
     name: str | None = None,
     **reading: Unpack[ReturnsOptions],
@@ -53,8 +56,9 @@ def predictive_var(
     lags : int
     lagged_returns : bool
         Whether past returns are regressors too. Barberis (2000) leaves them out.
-    stationary : bool
+    stationary : bool, optional
         Keep only coefficients under which shocks die out. `fit` then draws exactly by default.
+        The default prior on `coef` does so unless the data contradict it; others do not.
     priors : Minnesota, Diffuse, Conjugate or dict, optional
         A dict may set `intercept`, `coef` and `cov`. The default is ``Minnesota()``.
     name : str, optional
@@ -74,7 +78,10 @@ def predictive_var(
     ('Mkt-RF(-1)', 'dividend_yield(-1)')
     """
     require_count(lags, "lags", most=limits.LAGS)
-    for option, value in (("lagged_returns", lagged_returns), ("stationary", stationary)):
+    flags = {"lagged_returns": lagged_returns} | (
+        {} if stationary is None else {"stationary": stationary}
+    )
+    for option, value in flags.items():
         if not isinstance(value, bool):
             raise InputError(f"{option} must be True or False, not {value!r}.")
     if predictors is None and not lagged_returns:
@@ -95,7 +102,7 @@ def predictive_var(
     needed = 2 * lags + 3
     require_dates(len(series), needed, f"predictive_var with lags={lags}")
     tables = {"lagged": _lagged(series[sources], lags)[lags:], "series": series[lags:]}
-    checked = Returns(whole.table[lags:], whole.convention, tables, whole.zeros[lags:])
+    checked = replace(whole, table=whole.table[lags:], others=tables, zeros=whole.zeros[lags:])
     checked = checked.complete_dates()
     X, Z = with_constant(checked.others["lagged"]), checked.others["series"]
     require_dates(len(Z) + lags, needed, f"predictive_var with lags={lags}")
@@ -107,18 +114,25 @@ def predictive_var(
     else:
         prior = joint.resolve(X, Z, partial(Minnesota().for_lags, X, Z, sources, predictor_names))
     linear = LinearPrior(given, prior, guide=prior.update(X.to_numpy(), Z.to_numpy()))
+    split = None if "coef" in given else _split_prior(joint, prior, X, Z, sources, whole)
+    posterior = split and split.update(X.to_numpy(), Z.to_numpy())
+    if stationary is None:
+        stationary = posterior is not None and _may_be_stationary(posterior, lags)
     near, likelihood = linear.guide.mean, partial(observe, law=ELLIPTICAL["normal"], shape=[])
 
     with new_model(name) as model:
         date, asset = dim("date", Z.index), dim("asset", checked.table.columns)
         both, regressor = dim("series", Z.columns), dim("regressor", X.columns[1:])
         W = linear.covariance("cov", (both, dim("series_b", Z.columns)))
-        coef = linear.slopes("coef", W, regressor, both)
+        if split and posterior:
+            coef = blocks.slopes(split, posterior, W, (regressor, both), lags, stationary)
+        else:
+            coef = linear.slopes("coef", W, regressor, both)
         B = pt.concatenate([linear.intercept("intercept", W, both, coef), coef])
-        if stationary:
-            stationarity.restrict(
-                model["coef"], lags, len(sources), len(Z), smooth="coef" not in given
-            )
+        if stationary and not split:
+            pm.Potential("stationary", stationarity.log_indicator(coef, lags, len(sources)))
+        if stationary and "coef" not in given:
+            stationarity.keep_inside(model["coef"], lags, len(sources), len(Z))
         lagged = data("lagged", X.iloc[:, 1:], date, regressor)
         x = pt.concatenate([pt.ones((lagged.shape[0], 1)), lagged], axis=1)
 
@@ -144,6 +158,8 @@ def predictive_var(
             latest = series.iloc[-lags:] if unbroken else series.iloc[:0]
             data_with_gaps("latest", latest.reindex(calendar), dim("calendar", calendar), both)
         store_posterior(linear.guide)
+        if posterior:
+            store_posterior(posterior.returns, "returns_block")
     return _FAMILY.describe(
         model,
         checked,
@@ -155,6 +171,32 @@ def predictive_var(
         lagged_returns=lagged_returns,
         stationary=stationary,
     )
+
+
+def _split_prior(
+    joint: JointPrior,
+    prior: NormalInverseWishart,
+    X: pd.DataFrame,
+    Z: pd.DataFrame,
+    sources: pd.Index,
+    returns: Returns,
+) -> blocks.Blocks | None:
+    """Give the returns' equations their own precision, unless the user set one for all."""
+    minnesota = Minnesota() if isinstance(joint, Conjugate) and joint.tau is None else joint
+    if not isinstance(minnesota, Minnesota) or minnesota.treats_equations_alike:
+        return None
+    own, Y = prior.of(np.arange(returns.table.shape[1])), Z.iloc[:, : returns.table.shape[1]]
+    precision = minnesota.returns_precision(own, X, Y, sources, returns.convention.periods_per_year)
+    return blocks.Blocks(replace(own, precision=precision), prior)
+
+
+def _may_be_stationary(posterior: blocks.Blocks, lags: int) -> bool:
+    if not (plausible := stationarity.is_plausible(posterior.draw, lags)):
+        report(
+            "A series trends, so predictive_var allows explosive coefficients, and long forecasts "
+            "are unreliable; take differences of a trending predictor, or pass stationary=False."
+        )
+    return plausible
 
 
 def _side_by_side(checked: Returns) -> pd.DataFrame:
@@ -189,11 +231,13 @@ def _lagged(series: pd.DataFrame, lags: int) -> pd.DataFrame:
 
 
 def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    posterior = stored_posterior(fit)
+    draw = (joint := stored_posterior(fit)).draw
+    if "returns_block_mean" in fit.constants:
+        draw = blocks.Blocks(stored_posterior(fit, "returns_block"), joint).draw
     if fit.options["stationary"]:
-        B, cov = stationarity.stationary_draws(posterior, fit.options["lags"], size, rng)
+        B, cov = stationarity.stationary_draws(draw, fit.options["lags"], size, rng)
     else:
-        B, cov = posterior.draw(size, rng)
+        B, cov = draw(size, rng)
     return {"cov": cov, "coef": B[:, 1:], "intercept": B[:, 0]}
 
 

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesfin.errors import InputError
+from bayesfin.errors import InputError, report
 from bayesfin.labels import by_name, listing, require_names
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.densities import DatedLaw
 
 # A start this many standard deviations from the sample mean is taken to be in another unit.
 _FARTHEST_START = 25
+# A draw with this many times the typical variance outweighs all the others.
+_EXPLOSIVE = 1000
 
 
 def history(fit: Fitted) -> pd.DataFrame:
@@ -90,6 +92,14 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
             cumulative += moved
             total += cumulative.mT @ cumulative
             own += (ahead.horizon - age) * moved.mT @ moved
+        variances = np.diagonal(total, axis1=1, axis2=2)
+        if not fit.options["stationary"] and not np.all(
+            variances <= _EXPLOSIVE * np.median(variances, axis=0)
+        ):
+            report(
+                f"Some draws explode over {ahead.horizon} periods, and swamp the mean and the "
+                "covariance; fit predictive_var with stationary=True."
+            )
         return Simulation(paths, mean, total, serial_cov=total - own)
 
 
@@ -131,9 +141,15 @@ def _lagged_series(fit: Fitted) -> pd.DataFrame:
     return history(fit).iloc[:, 0 if fit.options["lagged_returns"] else len(fit.assets) :]
 
 
+def _assets(fit: Fitted) -> pd.Index:
+    return fit.labels["series"][: len(fit.assets)]
+
+
 def _state(fit: Fitted) -> np.ndarray:
     past = _lagged_series(fit)
     state = fit.constants.get("start", past.to_numpy()[-fit.options["lags"] :])
+    # A return tells little about the next, so its mean stands in for one that is unobserved.
+    state = np.where(np.isnan(state) & past.columns.isin(_assets(fit)), past.mean(), state)
     if (unknown := np.isnan(state).any(axis=0)).any():
         raise InputError(
             f"A gap near the end of the data leaves no latest state for "

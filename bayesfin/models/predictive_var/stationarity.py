@@ -1,5 +1,6 @@
 """The restriction of a vector autoregression to coefficients under which shocks die out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from pymc.logprob.transforms import Transform
 from bayesfin.errors import InputError
 from bayesfin.kernels.spectral import spectral_radius
 from bayesfin.models.parts.building import Tensor
-from bayesfin.priors.conjugate import NormalInverseWishart
+
+type Draw = Callable[[int, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 _LEAST_SHARE = 0.01
 _LEAST_TRIES = 1000
+_TRIAL_DRAWS, _LEAST_TRIAL_SHARE = 50, 0.1
 # Near a unit root, the largest root has a posterior sd of a few over the dates. Damping over a
 # narrower range than that leaves the rest of the posterior straight.
 _SHARPNESS_PER_DATE = 2.0
@@ -21,18 +24,20 @@ _SHARPNESS_PER_DATE = 2.0
 _LIMIT = 1 + 1e-9
 
 
-def restrict(coef: Tensor, lags: int, sources: int, dates: int, *, smooth: bool) -> None:
-    """Give explosive coefficients no mass.
+def log_indicator(coef: Tensor, lags: int, sources: int) -> Tensor:
+    """Give 0 for stationary coefficients, and minus infinity for explosive ones."""
+    return pt.where(_largest_root(coef, lags, sources) < _LIMIT, 0.0, -np.inf)
 
-    With `smooth`, which needs a `coef` that may take any value, NUTS never meets that wall.
-    """
-    model = pm.modelcontext(None)
-    pm.Potential("stationary", pt.where(_largest_root(coef, lags, sources) < _LIMIT, 0.0, -np.inf))
-    if smooth:
-        sharpness = _SHARPNESS_PER_DATE * dates
-        model.rvs_to_transforms[coef] = _Damped(
-            model.rvs_to_transforms[coef], lags, sources, sharpness
-        )
+
+def keep_inside(coef: Tensor, lags: int, sources: int, dates: int) -> None:
+    """Let NUTS never meet the wall of `log_indicator`. `coef` must be free to take any value."""
+    transforms = pm.modelcontext(None).rvs_to_transforms
+    transforms[coef] = _Damped(transforms[coef], lags, sources, _sharpness(dates))
+
+
+def _sharpness(dates: int) -> float:
+    # Rounded to a power of four, so that samples of a similar length share their compiled code.
+    return 4.0 ** round(np.log2(_SHARPNESS_PER_DATE * dates) / 2)
 
 
 def _largest_root(coef: Tensor, lags: int, sources: int) -> Tensor:
@@ -86,17 +91,23 @@ def is_stationary(coef: np.ndarray, lags: int) -> np.ndarray:
     return np.abs(np.linalg.eigvals(companion)).max(axis=-1) < 1
 
 
+def is_plausible(draw: Draw, lags: int) -> bool:
+    """Tell whether a fair part of an unrestricted posterior is stationary."""
+    B, _ = draw(_TRIAL_DRAWS, np.random.default_rng(0))  # the same data give the same model
+    return bool(is_stationary(B[:, 1:], lags).mean() >= _LEAST_TRIAL_SHARE)
+
+
 def stationary_draws(
-    posterior: NormalInverseWishart, lags: int, size: int, rng: np.random.Generator
+    draw: Draw, lags: int, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw from the restricted posterior, by leaving out the draws that explode."""
     batches, kept, tried = [], 0, 0
     while kept < size:
-        B, cov = posterior.draw(max(size, _LEAST_TRIES), rng)
+        B, cov = draw(max(size - kept, _TRIAL_DRAWS), rng)
         stable = is_stationary(B[:, 1:], lags)
         batches.append((B[stable], cov[stable]))
         kept, tried = kept + stable.sum(), tried + len(stable)
-        if kept < _LEAST_SHARE * tried:
+        if tried >= _LEAST_TRIES and kept < _LEAST_SHARE * tried:
             raise InputError(
                 f"Only {kept / tried:.1%} of the posterior is stationary, so the data contradict "
                 "stationary=True; take differences of a trending predictor, or leave it out."
