@@ -1,7 +1,7 @@
 """Classical estimates of means and covariances, to set beside the Bayesian ones.
 
 Each gives a normal `Predictive` for one period that treats its estimates as the truth, from the
-dates on which every asset has a return.
+date on which the last asset starts. Gaps after that are filled by expectation-maximisation.
 """
 
 from typing import Any, Unpack
@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from bayesfin.data.completing import Completed, completed
 from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
-from bayesfin.data.tables import as_table, has_dates, require_dates, require_variation
-from bayesfin.errors import InputError
-from bayesfin.labels import require_count
+from bayesfin.data.tables import as_table, require_dates, require_variation
+from bayesfin.errors import InputError, report
+from bayesfin.labels import require_count, when
 from bayesfin.predictive import FactorForm, Predictive
 
 __all__ = ["james_stein", "ledoit_wolf", "pca", "sample_moments"]
@@ -35,8 +36,9 @@ def sample_moments(returns: Any, **reading: Unpack[ReturnsOptions]) -> Predictiv
     12.0
     """
     checked, Y = _simple_returns(returns, {}, reading)
-    require_dates(len(Y), Y.shape[1] + 1, f"sample_moments of {Y.shape[1]} assets")
-    return _predictive(checked, Y.mean(axis=0), np.atleast_2d(np.cov(Y.T)))
+    dates, assets = Y.values.shape
+    require_dates(dates, assets + 1, f"sample_moments of {assets} assets")
+    return _predictive(checked, Y.mean, Y.cov(ddof=1))
 
 
 def james_stein(returns: Any, **reading: Unpack[ReturnsOptions]) -> Predictive:
@@ -59,11 +61,11 @@ def james_stein(returns: Any, **reading: Unpack[ReturnsOptions]) -> Predictive:
     True
     """
     checked, Y = _simple_returns(returns, {}, reading)
-    dates, assets = Y.shape
+    dates, assets = Y.values.shape
     if assets < 4:
         raise InputError(f"james_stein needs at least 4 assets, and got {assets}.")
     require_dates(dates, assets + 1, f"james_stein of {assets} assets")
-    means, cov = Y.mean(axis=0), np.cov(Y.T)
+    means, cov = Y.mean, Y.cov(ddof=1)
     inverse = linalg.pinvh(cov)
     gaps = means - np.sum(inverse @ means) / inverse.sum()
     by_chance = (assets - 3) * (dates - 1) / ((dates - assets + 3) * dates)
@@ -93,15 +95,16 @@ def ledoit_wolf(returns: Any, market: Any = None, **reading: Unpack[ReturnsOptio
     """
     others = {} if market is None else {"market": as_table(market, "market", most_columns=1)}
     checked, Y = _simple_returns(returns, others, reading)
-    dates, E = len(Y), Y - Y.mean(axis=0)
-    require_dates(dates, 3, "ledoit_wolf")
+    require_dates(dates := len(Y.values), 3, "ledoit_wolf")
+    E = Y.values - Y.mean
     f = E.mean(axis=1)
     if others:
-        checked.convention.require_returns(checked.others["market"], "market")
-        require_variation(checked.others["market"], "market")
-        f = checked.convention.to_simple(checked.others["market"].to_numpy()[:, 0])
+        factor = checked.others["market"][Y.rows]
+        checked.convention.require_returns(factor, "market")
+        require_variation(factor, "market")
+        f = checked.convention.to_simple(factor.to_numpy()[:, 0])
     f = f - f.mean()
-    sample, variance = E.T @ E / dates, f @ f / dates
+    sample, variance = Y.cov(ddof=0), f @ f / dates
     beta = f @ E / (dates * variance)
     target = variance * np.outer(beta, beta)
     np.fill_diagonal(target, np.diag(sample))
@@ -115,7 +118,7 @@ def ledoit_wolf(returns: Any, market: Any = None, **reading: Unpack[ReturnsOptio
     np.fill_diagonal(unshared, 0)
     distance = np.sum((target - sample) ** 2)
     weight = np.clip(unshared.sum() / (dates * distance), 0, 1) if distance else 0
-    return _predictive(checked, Y.mean(axis=0), sample + weight * (target - sample))
+    return _predictive(checked, Y.mean, sample + weight * (target - sample))
 
 
 def pca(returns: Any, n_factors: int, **reading: Unpack[ReturnsOptions]) -> Predictive:
@@ -138,34 +141,49 @@ def pca(returns: Any, n_factors: int, **reading: Unpack[ReturnsOptions]) -> Pred
     (12, 3)
     """
     checked, Y = _simple_returns(returns, {}, reading)
-    require_count(n_factors, "n_factors", most=Y.shape[1] - 1)
-    require_dates(len(Y), n_factors + 2, f"pca with n_factors={n_factors}")
-    _, values, axes = np.linalg.svd((Y - Y.mean(axis=0)) / (len(Y) - 1) ** 0.5, full_matrices=False)
+    dates, count = Y.values.shape
+    require_count(n_factors, "n_factors", most=count - 1)
+    require_dates(dates, n_factors + 2, f"pca with n_factors={n_factors}")
+    if Y.hidden is None:
+        _, values, axes = np.linalg.svd((Y.values - Y.mean) / (dates - 1) ** 0.5, False)
+    else:
+        variances, vectors = np.linalg.eigh(Y.cov(ddof=1))
+        values, axes = np.sqrt(np.maximum(variances[::-1], 0)), vectors.T[::-1]
     B, left = np.split(axes.T * values * np.where(axes.sum(axis=1) < 0, -1, 1), [n_factors], axis=1)
     assets, names = checked.table.columns, [f"factor {k + 1}" for k in range(n_factors)]
     form = FactorForm.known(
-        pd.Series(Y.mean(axis=0), assets),
+        pd.Series(Y.mean, assets),
         pd.DataFrame(B, assets, names),
         pd.DataFrame(np.eye(n_factors), names, names),
         pd.Series(np.linalg.norm(left, axis=1), assets),
     )
-    return _predictive(checked, Y.mean(axis=0), np.asarray(form.pooled)).replace(factors=form)
+    return _predictive(checked, Y.mean, np.asarray(form.pooled)).replace(factors=form)
 
 
 def _simple_returns(
     returns: Any, others: dict[str, pd.DataFrame], reading: ReturnsOptions
-) -> tuple[Returns, np.ndarray]:
-    checked = check_returns(returns, others=others, **reading).complete_dates()
-    return checked, checked.convention.to_simple(checked.table.to_numpy())
+) -> tuple[Returns, Completed]:
+    checked = check_returns(returns, others=others, **reading)
+    values = checked.convention.to_simple(checked.table.to_numpy())
+    for other in checked.others.values():
+        values = np.where(other.isna(), np.nan, values)
+    sample = completed(values)
+    if (unused := ~sample.rows & checked.table.notna().any(axis=1)).any():
+        report(
+            f"Left out {unused.sum()} of {len(unused)} dates for a missing value, the first on "
+            f"{when(unused.idxmax())}."
+        )
+    return checked, sample
 
 
 def _predictive(checked: Returns, mean: np.ndarray, cov: np.ndarray) -> Predictive:
-    table, assets = checked.table, checked.table.columns
+    assets, as_of = checked.table.columns, checked.trading.as_of
     return Predictive(
         mean=pd.Series(mean, assets),
         cov=pd.DataFrame(cov, assets, assets),
         draws=None,
         periods_per_year=checked.convention.periods_per_year,
-        as_of=table.index[-1] if has_dates(table) else None,
+        as_of=pd.Timestamp(as_of) if as_of else None,
         excess=checked.convention.excess,
-    )
+        ended=checked.trading.ended,
+    ).report_ended()

@@ -65,6 +65,7 @@ def backtest(
     prices: o.Prices = False,
     unit: o.Unit = None,
     kind: o.Kind = "simple",
+    trust: o.Trust = None,
     risk_free: o.RiskFree = None,
     columns: o.Columns = None,
     seed: o.Seed = None,
@@ -94,6 +95,8 @@ def backtest(
             run = _of_risk(given, plan)
         else:
             run = _of_portfolios(given, investing.plan(given, data))
+    # The factory reads the returns alike, but the backtest compounds weekends before it runs.
+    run = partial(run, **{key: data.reading.get(key) for key in ("kind", "unit")})
     with _processes(workers) as executor:
         result = run(executor=executor, expanding=expanding, folder=folder, random_seed=seed)
     summary = result._summary()
@@ -140,7 +143,7 @@ def _of_portfolios(given: SimpleNamespace, plan: Any) -> Any:
     table, terms = _from_start(plan.returns, given, window), dict(plan.terms)
     if not (given.files or given.start or given.expanding):
         table = table.iloc[-window - _BUNDLED_MONTHS :]
-    per_year = resolve_periods_per_year(table.index, given.periods_per_year)
+    per_year = resolve_periods_per_year(_periods(table), given.periods_per_year)
     Convention(periods_per_year=per_year).per_year("A backtest")
     if given.cost is not None and "cost" in terms:
         raise bf.InputError("--cost and the mandate both give a cost; leave one out.")
@@ -212,13 +215,20 @@ def _from_start(table: Any, given: SimpleNamespace, window: int) -> Any:
 
     if given.start is None:
         return table
-    row = table.index.searchsorted(given.start) if has_dates(table) else 0
-    if not window <= row < len(table):
+    periods = _periods(table)
+    row = periods.searchsorted(given.start) if has_dates(table) else 0
+    if not window <= row < len(periods):
         raise bf.InputError(
             f"--start needs {window:,} dates before it and one from it on; the data runs from "
-            f"{span(table.index)}."
+            f"{span(periods)}."
         )
-    return table.iloc[row - window :]
+    return table[table.index > periods[row - window - 1]] if row > window else table
+
+
+def _periods(table: Any) -> Any:
+    from bayesfin.data.periods import Calendar
+
+    return table.index[Calendar.of(table).periods(table)]
 
 
 @contextmanager

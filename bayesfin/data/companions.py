@@ -17,7 +17,7 @@ _LONGEST_CLOSURE = 6  # days
 def on_periods(
     other: pd.DataFrame, name: str, rows: pd.Index, kept: np.ndarray, kind: str, scale: float
 ) -> pd.DataFrame:
-    """Compound the returns in `other` as those on `rows` were into the `kept` ones.
+    """Compound the returns of a seven-day table into the `kept` ones of `rows`, if those are fewer.
 
     A column of levels, such as a yield, keeps the value that it has on each period's own date.
     """
@@ -28,9 +28,9 @@ def on_periods(
     if name == "risk_free" and _has_weekends(rows) and not _has_weekends(other.dropna().index):
         other = _with_closed_days(other)
         days = other.index
-    skipped = days.isin(rows[~kept].normalize())
-    if _has_weekends(days) and not _has_weekends(periods):
-        skipped = ~days.isin(periods) & (days > rows[0].normalize() - _weekend_before(rows[0]))
+    if _has_weekends(periods) or not _has_weekends(days):
+        return other
+    skipped = ~days.isin(periods) & (days > rows[0].normalize() - _weekend_before(rows[0]))
     # A long hole in the returns' dates is no closure.
     following = periods[np.minimum(periods.searchsorted(days), len(periods) - 1)]
     skipped &= (following > days) & (following - days <= pd.Timedelta(days=_LONGEST_CLOSURE))

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesfin.data.calendar import Trading, by_period, require_one_frequency, single_periods
 from bayesfin.data.companions import are_returns, on_periods, with_traded
 from bayesfin.data.dates import align, resolve_periods_per_year
-from bayesfin.data.periods import Calendar
+from bayesfin.data.periods import Calendar, compounded
 from bayesfin.data.plausibility import require_prices, require_returns
 from bayesfin.data.rates import check_rates, rate_per_period
 from bayesfin.data.resampling import last_prices
@@ -201,6 +201,15 @@ def check_returns(
     rates = others.pop("risk_free", None)
     table, convention = net_of_rate(table, convention, risk_free if rates is None else rates)
     return Returns(table, convention, others, zeros, trading)
+
+
+def earned_returns(data: Any, what: str) -> pd.DataFrame:
+    """Give each period's decimal simple return as an account would book it, gaps spanned."""
+    table = trim(as_table(data, what), what)
+    kept = Calendar.of(table).periods(table)
+    per_year = resolve_periods_per_year(table.index[kept], None)
+    Convention(periods_per_year=per_year).require_returns(table, what)
+    return compounded(table, kept, "simple", 1.0)
 
 
 def net_of_rate(

@@ -5,7 +5,7 @@ import numpy as np
 NEVER = 10**9
 # Fewer zeros than this, scattered, hardly move an estimate whatever they are.
 MOST_ZERO_SHARE = 0.05
-_SHORTEST_RUN = 5
+SHORTEST_RUN = 5
 _CHANCE = 1e-7  # that a run of true zeros, starting on a given date, is taken as stale
 _MOVES_IN_BLOCK = 40  # few enough for the price's tick to stay the same
 _LEAST_MOVES = 5
@@ -17,12 +17,12 @@ def stale_lengths(values: np.ndarray) -> np.ndarray:
 
     It is 1 for an asset that trades thinly, and `NEVER` for interest, which may rest at zero.
     """
-    lengths = np.full(values.shape[1], 2 * _SHORTEST_RUN)
+    lengths = np.full(values.shape[1], 2 * SHORTEST_RUN)
     zeros = values == 0
     if not zeros.any():
         return lengths
     common = zeros.sum(axis=0) > MOST_ZERO_SHARE * (~np.isnan(values)).sum(axis=0)
-    for column in np.flatnonzero(common | (so_far(zeros) >= _SHORTEST_RUN).any(axis=0)):
+    for column in np.flatnonzero(common | (so_far(zeros) >= SHORTEST_RUN).any(axis=0)):
         lengths[column] = _stale_length(values[~np.isnan(values[:, column]), column])
     return lengths
 
@@ -54,18 +54,24 @@ def run_lengths(marks: np.ndarray) -> np.ndarray:
 def _stale_length(returns: np.ndarray) -> int:
     at = np.flatnonzero(returns)
     moves = returns[at]
-    if not len(moves) or (len(moves) >= _LEAST_MOVES and np.mean(moves < 0) < 0.05):
+    if not len(moves) or _is_interest(moves):
         return NEVER
     blocks = np.array_split(np.arange(len(moves)), max(1, len(moves) // _MOVES_IN_BLOCK))
     # How often a move is followed by a zero does not depend on how long the stale runs are.
     pauses = np.diff(at, append=len(returns)) > 1
     chance = max((pauses[block].sum() + 1) / (len(block) + 2) for block in blocks)
-    length = max(_SHORTEST_RUN, int(np.ceil(np.log(_CHANCE) / np.log(chance))))
+    length = max(SHORTEST_RUN, int(np.ceil(np.log(_CHANCE) / np.log(chance))))
     runs = run_lengths(returns == 0)
     scattered = np.count_nonzero((runs > 0) & (runs < length))
     rounded = sum(_zeros_from_rounding(np.abs(moves[block])) for block in blocks)
     allowed = max(MOST_ZERO_SHARE * (scattered + len(moves)), 2 * rounded, _LEAST_ZEROS)
     return 1 if scattered > allowed else length
+
+
+def _is_interest(moves: np.ndarray) -> bool:
+    """Tell whether the moves are gains, and too many or too much alike for that to be chance."""
+    alike = len(moves) >= max(_LEAST_MOVES, 2 * len(np.unique(moves)))
+    return bool(np.mean(moves < 0) < 0.05 and (alike or len(moves) >= _MOVES_IN_BLOCK // 2))
 
 
 def _zeros_from_rounding(sizes: np.ndarray) -> float:

@@ -12,11 +12,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesfin.errors import FailureWarning, InputError, report
+from bayesfin.data.calendar import single_periods
+from bayesfin.data.completing import completed
+from bayesfin.data.periods import Calendar
+from bayesfin.errors import FailureWarning, InputError, held_reports, report
+from bayesfin.evaluation.history import Windows
 from bayesfin.evaluation.ledger import Ledger
 from bayesfin.evaluation.outcomes import Outcomes
 from bayesfin.evaluation.track_records import RISK_AVERSION, Backtest
-from bayesfin.evaluation.windows import Modeller, Windows, walk
+from bayesfin.evaluation.windows import Modeller, over_horizon, walk
 from bayesfin.inference.jobs import MOST_AHEAD, Failure, Log
 from bayesfin.labels import listing, require_choice, require_count, when
 from bayesfin.models import mean_covariance
@@ -82,10 +86,11 @@ def backtest(
     baselines : bool
         Also run equal weights, and `portfolio` on each window's sample moments.
     forecast_options : dict, optional
-        For `forecast`, such as `exog` or `draws` (4000 by default).
+        For `forecast`, such as `draws` (4000 by default) or `exog`, whose row for the first
+        period of a forecast holds for all of it.
     **options
-        `kind`, `unit`, `periods_per_year` and `risk_free` describe `returns`, and go to a model
-        that takes them; by default they are what the model itself uses. The rest go to `fit`.
+        `kind`, `unit`, `periods_per_year`, `risk_free` and `trust` describe `returns`, and go to a
+        model that takes them; by default they are what the model itself uses. The rest go to `fit`.
         Draws are exact where the model allows, and then 200 in all by default.
 
     Returns
@@ -99,7 +104,7 @@ def backtest(
     >>> result.weights.shape
     (6, 12)
     """
-    windows = Windows.of(returns, window, expanding, min_history)
+    windows = Windows.of(returns, window, expanding, min_history, model, options)
     table = windows.table
     require_count(every, "every")
     require_choice(infeasible, ("raise", "hold"), "infeasible")
@@ -107,6 +112,7 @@ def backtest(
         _require_optimiser(portfolio)
     running = {"random_seed": random_seed, "folder": folder, "on_worker": executor is not None}
     modeller = Modeller.of(model, returns, options, forecast_options, quick=True, **running)
+    modeller = modeller.within(windows)
     rows, log, desk = range(window, len(table), every), Log("windows", spell=when), None
     ahead = _NUMBERS_AHEAD // (_MATRICES_IN_FORECAST * table.shape[1] ** 2)
     forecasts = walk(
@@ -123,7 +129,7 @@ def backtest(
         for row, result in forecasts:
             predictive, reading = result or (None, None)
             if desk is None and predictive is not None:
-                outcomes = Outcomes.of(table, row, modeller.stated, reading)
+                outcomes = Outcomes.of(windows, row, modeller.stated, reading)
                 desk = _Desk(windows, outcomes, row, every, portfolio, infeasible == "raise")
                 desk.open(predictive, initial, cost, baselines)
             if predictive is not None:
@@ -133,6 +139,12 @@ def backtest(
     failures = log.close("so nothing was traded then")
     assert desk is not None
     return desk.close(failures)
+
+
+def _per_period(rate: float, predictive: Predictive) -> float:
+    """Give one period's part of a rate over the forecast's horizon."""
+    per_year = predictive.periods_per_year
+    return predictive.annual.mean(rate) / per_year if per_year else rate / predictive.horizon
 
 
 def _require_optimiser(portfolio: Any) -> None:
@@ -156,6 +168,8 @@ class _Desk:
     portfolio: Callable[..., Any] | None
     strict: bool
     refusals: dict[Hashable, str] = field(default_factory=dict)
+    # The assets that stopped trading, with the first date on which each sat out.
+    stopped: dict[Hashable, Hashable] = field(default_factory=dict)
 
     def open(self, first: Predictive, initial: Any, cost: Any, baselines: bool) -> None:
         """Start the accounts, over the table's assets and any factors that the model can hold."""
@@ -197,8 +211,11 @@ class _Desk:
         rates = np.zeros(len(self.realised)) if self.rates is None else self.rates
         # Without new weights the old ones stay, less the assets that have left.
         stays = self.assets.isin(past.columns) | ~self.assets.isin(self.windows.table.columns)
+        halted = self.assets.isin(self.windows.halted(row))
+        self.stopped |= {name: date for name in self.assets[halted] if name not in self.stopped}
         for name, ledger in self.ledgers.items():
-            ledger.hold(targets.get(name, ledger.held * stays), self.realised[held], rates[held])
+            target = targets.get(name, ledger.held * stays)
+            ledger.hold(target, self.realised[held], rates[held], halted)
         return refusal
 
     def close(self, failures: Mapping[Hashable, str]) -> Backtest:
@@ -217,6 +234,11 @@ class _Desk:
                 f"The {_MARKOWITZ} baseline has no answer on {len(self.refusals):,} of {dates:,} "
                 f"dates, and {fate}. {when(date)}: {cause}",
                 FailureWarning,
+            )
+        if self.stopped:
+            report(
+                f"{listing(self.stopped)} stopped trading or had a stale price, and sat out "
+                f"meanwhile, first on {when(next(iter(self.stopped.values())))}."
             )
         if gaps := self.ledgers[_MODEL].gaps:
             names = self.assets[sorted({asset for _, asset in gaps})]
@@ -256,30 +278,34 @@ class _Desk:
         if self.outcomes.rates is None and rate is not None and not predictive.excess:
             since = 0 if self.rates is None else row
             self.rates = np.empty(len(self.realised)) if self.rates is None else self.rates
-            self.rates[since:] = rate / predictive.horizon
+            self.rates[since:] = _per_period(rate, predictive)
 
     def _plug_in(self, row: int, past: pd.DataFrame) -> Predictive:
         """Give the sample moments of the window, in the terms of the model's own forecasts."""
         factors = ~self.assets.isin(self.windows.table.columns)
         wanted, rows = self.assets.isin(past.columns) | factors, slice(row - len(past), row)
-        sample = self.realised[rows, wanted]
+        assets = self.assets[wanted]
+        with held_reports():  # the model has said what is left out
+            earned = pd.DataFrame(self.realised[rows, wanted], past.index, assets)
+            earned = earned.mask(past.isna().reindex(columns=assets, fill_value=False))
+            sample = single_periods(earned, Calendar(), self.like.periods_per_year)[0].to_numpy()
         if self.like.excess and self.rates is not None:
             sample = sample - self.rates[rows, None]
-        sample, assets = sample[~np.isnan(sample).any(axis=1)], self.assets[wanted]
-        if len(sample) <= len(assets):
+        filled = completed(sample)
+        if len(filled.values) <= len(assets):
             raise InputError(
-                f"{len(assets):,} assets have {len(sample):,} dates in common, so their sample "
-                "covariance is singular."
+                f"{len(assets):,} assets have {len(filled.values):,} dates in common, so their "
+                "sample covariance is singular."
             )
-        return Predictive(
-            mean=pd.Series(self.every * sample.mean(axis=0), assets),
-            cov=pd.DataFrame(self.every * np.atleast_2d(np.cov(sample.T)), assets, assets),
+        one_period = Predictive(
+            mean=pd.Series(filled.mean, assets),
+            cov=pd.DataFrame(filled.cov(ddof=1), assets, assets),
             draws=None,
-            horizon=self.every,
             periods_per_year=self.like.periods_per_year,
             as_of=past.index[-1] if self.like.as_of else None,
             excess=self.like.excess,
         )
+        return over_horizon(one_period, self.every)
 
     def _explained(self, error: InputError, row: int) -> str:
         from_cash = row == self.first and not self.ledgers[_MODEL].held.any()

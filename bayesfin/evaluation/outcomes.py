@@ -8,14 +8,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesfin.data.dates import on_dates_of
-from bayesfin.data.returns import Convention, check_returns
+from bayesfin.data.dates import resolve_periods_per_year
+from bayesfin.data.rates import check_rates, rate_per_period
+from bayesfin.data.returns import Convention
+from bayesfin.data.screening import parse_trust
+from bayesfin.data.tables import as_table
 from bayesfin.data.watching import Reading
-from bayesfin.errors import InputError, held_reports
+from bayesfin.errors import InputError
+from bayesfin.evaluation.history import Windows
 from bayesfin.labels import listing, when
 
 # Conventions such as 252 and 365 days a year differ by less than this factor.
 _OTHER_FREQUENCY = 1.6
+_EVERY_DAY = 365
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Outcomes:
     an annual rate that was taken from the model.
     """
 
-    table: pd.DataFrame
+    windows: Windows
     rates: pd.Series | None
     convention: Convention
     others: Mapping[str, pd.DataFrame]
@@ -34,27 +39,35 @@ class Outcomes:
 
     @classmethod
     def of(
-        cls, table: pd.DataFrame, first: int, stated: Mapping[str, Any], seen: Reading | None
+        cls, windows: Windows, first: int, stated: Mapping[str, Any], seen: Reading | None
     ) -> Self:
-        """Read `table` as stated, or else as the model did. Rates must exist from row `first`."""
-        keywords = _merged(stated, seen.keywords if seen else {})
-        rate = keywords.get("risk_free")
-        as_total = {key: value for key, value in keywords.items() if key != "risk_free"}
-        total = check_returns(table, must_vary=False, **as_total)
-        rates = None
-        if rate is not None:
-            with held_reports():  # the rate need not reach back to the first window
-                excess = check_returns(table, must_vary=False, **keywords).table
-            rates = (table - excess.reindex(table.index)).mean(axis=1)
-            lacking = (rates.isna() & table.notna().any(axis=1)).iloc[first:]
-            if lacking.any():
+        """Read returns as stated, or else as the model did. Rates must exist from row `first`."""
+        keywords, table = _merged(stated, seen.keywords if seen else {}), windows.table
+        given = windows.given
+        convention = Convention(
+            keywords.get("kind", "simple"),
+            keywords.get("unit"),
+            resolve_periods_per_year(table.index, keywords.get("periods_per_year"), given.index),
+            trust=parse_trust(keywords.get("trust")),
+        )
+        windows.require_terms(convention)
+        booked = windows.is_loss(given) & (given == -convention.scale)
+        convention.require_returns(given.mask(booked), "returns")
+        rate, rates = keywords.get("risk_free"), None
+        if isinstance(rate, Real):
+            rates = pd.Series(rate_per_period(float(rate), convention), table.index)
+        elif rate is not None:
+            found = windows.beside(as_table(rate, "risk_free", most_columns=1), "risk_free")
+            rates, traded = found.iloc[:, 0], table.notna().any(axis=1)
+            if (lacking := (rates.isna() & traded).iloc[first:]).any():
                 raise InputError(
                     f"risk_free has no value on {when(lacking.idxmax())}, which the backtest "
                     "covers; pass it the whole Series as risk_free=, or cut the returns."
                 )
-            rates = rates.mask(table.isna().all(axis=1), 0.0)
+            check_rates(found.dropna(), convention)
+            rates = rates.mask(rates.isna() & ~traded, 0.0)
         assumed = float(rate) if isinstance(rate, Real) and "risk_free" not in stated else None
-        return cls(table, rates, total.convention, seen.others if seen else {}, assumed)
+        return cls(windows, rates, convention, seen.others if seen else {}, assumed)
 
     def require_same_terms(self, periods_per_year: float | None, seen: Reading | None) -> None:
         """Refuse a window's forecast of other periods, or over another rate, than these."""
@@ -65,6 +78,11 @@ class Outcomes:
                 f"{ours:g}. Forecast the periods of the returns, not annual figures, and say so "
                 f"with periods_per_year={ours:g}."
             )
+        if seen and seen.others and ours == _EVERY_DAY > (theirs or ours) * 1.15:
+            raise InputError(
+                "The returns have a seven-day week, and the model's factors have fewer days. Add "
+                "a column that trades on the factors' days to the returns, or use weekly returns."
+            )
         rate: Any = seen.keywords["risk_free"] if seen else self.assumed
         if self.assumed is not None and not np.array_equal(rate, self.assumed):
             raise InputError(
@@ -74,8 +92,8 @@ class Outcomes:
 
     def simple(self, assets: pd.Index, *, excess: bool = False) -> np.ndarray:
         """Give decimal simple returns by date and asset, with NaN for a gap."""
-        values = self.table.reindex(columns=assets)
-        for name in assets[~assets.isin(self.table.columns)]:
+        values = self.windows.table.reindex(columns=assets)
+        for name in assets[~assets.isin(self.windows.table.columns)]:
             values[name] = self._factor(name)
         if excess and self.rates is not None:
             values = values.sub(self.rates, axis=0)
@@ -89,7 +107,7 @@ class Outcomes:
                 f"The model forecasts {listing([name])}, which is no column of returns; keep the "
                 "names of the columns, and add any other asset to the table."
             )
-        factor = on_dates_of(self.table, found[0], ("returns", "factors"))[name]
+        factor = self.windows.beside(found[0], "factors")[name]
         if np.isnan(factor.iloc[-1]):
             raise InputError(
                 f"The factor {listing([name])} ends on {when(factor.last_valid_index())}, before "

@@ -12,10 +12,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bayesfin import limits
 from bayesfin.errors import InputError, report
+from bayesfin.evaluation.history import Windows
 from bayesfin.evaluation.outcomes import Outcomes
 from bayesfin.evaluation.risk_forecasts import Forecaster
 from bayesfin.evaluation.risk_records import RiskBacktest
-from bayesfin.evaluation.windows import Modeller, Windows, walk
+from bayesfin.evaluation.windows import Modeller, walk
 from bayesfin.inference.jobs import Log
 from bayesfin.labels import require_count, require_names, when
 from bayesfin.models import garch
@@ -45,7 +46,8 @@ def backtest_risk(
     """Forecast value at risk and expected shortfall from each date's past, and test them.
 
     Between refits, each new return is filtered through the last posterior, as by
-    ``forecast(new_data=...)``. A horizon in which a return is missing is left out.
+    ``forecast(new_data=...)``. A `model` that gives a `Predictive` is called for each forecast.
+    A horizon in which a return is missing, or spans a gap, is left out.
 
     Parameters
     ----------
@@ -68,7 +70,8 @@ def backtest_risk(
         Forecast on every date, not once a horizon. Overlapping losses are not independent, so the
         tests still count only one forecast a horizon.
     forecast_options : dict, optional
-        `draws`, `exog`, `force`, `name` or `parameter_uncertainty`, as in `forecast`.
+        `draws`, `exog`, `force`, `name` or `parameter_uncertainty`, as in `forecast`. The row of
+        `exog` for the first period of a forecast holds for all of it.
     **options
         As in `backtest`.
 
@@ -82,7 +85,7 @@ def backtest_risk(
     >>> result.tests.index.tolist()
     ['Kupiec', 'independence', 'conditional coverage']
     """
-    windows = Windows.of(returns, window, expanding, min_history=None)
+    windows = Windows.of(returns, window, expanding, None, model, options)
     table, level = windows.table, checks.probability_level(level)
     require_count(horizon, "horizon", most=limits.HORIZON)
     require_count(refit_every, "refit_every")
@@ -93,21 +96,21 @@ def backtest_risk(
     held = pd.Series(checks.holdings(weights, table.columns), table.columns)
     if (held := held[held != 0]).empty:
         raise InputError("weights are all zero, so there is no risk to forecast.")
-    origins = _origins(table[held.index], window, horizon, 1 if overlapping else horizon)
+    origins = _origins(windows.scored(held.index), window, horizon, 1 if overlapping else horizon)
     running = {"random_seed": random_seed, "folder": folder, "on_worker": executor is not None}
-    modeller = Modeller.of(model, returns, options, forecast_options, **running)
+    modeller = Modeller.of(model, returns, options, forecast_options, **running).within(windows)
     refits = origins - (origins - window) % refit_every
 
     def arguments(row: int) -> tuple:
-        past, steps = windows.before(row), origins[refits == row] - row
-        return past, table.iloc[row : row + steps[-1]][past.columns], steps
+        steps = origins[refits == row] - row
+        return windows.before(row), windows.through(row, row + steps[-1]), steps
 
     log, work = Log("windows", spell=when), Forecaster(modeller, level, horizon, held)
     blocks = walk(work, arguments, np.unique(refits).tolist(), table.index, log, executor, progress)
     outcomes, figures = None, {}
     with closing(blocks):
         for row, block in ((row, block) for row, block in blocks if block):
-            outcomes = outcomes or Outcomes.of(table, row, modeller.stated, block.reading)
+            outcomes = outcomes or Outcomes.of(windows, row, modeller.stated, block.reading)
             outcomes.require_same_terms(block.periods_per_year, block.reading)
             if block.excess and outcomes.rates is None:
                 raise InputError("The model forecasts excess returns; pass risk_free= here too.")

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesfin.data.periods import Calendar
+from bayesfin.data.screening import already_screened
 from bayesfin.data.tables import has_dates
 from bayesfin.data.watching import Reading
 from bayesfin.errors import InputError
+from bayesfin.evaluation.history import Windows
 from bayesfin.evaluation.windows import Modeller, over_horizon
 from bayesfin.inference.averaging import Average
 from bayesfin.inference.forecasting import forecast, predictive_of
 from bayesfin.inference.jobs import Misuse
-from bayesfin.inference.news import after, is_by_date
-from bayesfin.inference.updating import trusted, with_new_data
+from bayesfin.inference.updating import trading_of, trusted, with_new_data
 from bayesfin.labels import listing
 from bayesfin.models.fitted import Fitted
 from bayesfin.predictive import Predictive, risk
@@ -41,33 +43,50 @@ class Block:
 
 @dataclass(frozen=True)
 class Forecaster:
-    """Fits `past`, then forecasts after each of `steps` rows of `later`."""
+    """Fits `past`, then forecasts after each of `steps` more rows; `known` ends at the last."""
 
     modeller: Modeller
     level: float
     horizon: int
     held: pd.Series
 
-    def __call__(self, past: pd.DataFrame, later: pd.DataFrame, steps: np.ndarray) -> Block:
-        made, reading = self.modeller.run(past)
-        if isinstance(made, Predictive):
-            figures = [self._figures(over_horizon(made, self.horizon))] * len(steps)
+    def __call__(self, past: pd.DataFrame, known: Windows, steps: np.ndarray) -> Block:
+        with already_screened():
+            made, reading = self.modeller.run(past)
+            start = len(known.table) - steps[-1]
+            if not isinstance(made, Predictive):
+                return self._from_fit(made, reading, past, known.since(start, past.columns), steps)
+            anew = (self.modeller.run(known.before(start + n))[0] if n else made for n in steps)
+            figures = [self._figures(over_horizon(each, self.horizon)) for each in anew]
             return Block(figures, made.excess, made.periods_per_year, reading)
+
+    def _from_fit(
+        self,
+        made: Any,
+        reading: Reading | None,
+        past: pd.DataFrame,
+        later: pd.DataFrame,
+        steps: np.ndarray,
+    ) -> Block:
         options, rng = self._options, self.modeller.generator(past)
         fits = [
             trusted(idata, None, options["name"], options["force"])
             for idata in (made.fits.values() if isinstance(made, Average) else [made])
         ]
+        lasts = past.index[-1:].append(later.index)[steps]
         later, steps = _since(fits[0], past, later, steps)
         predict = partial(forecast, made, self.horizon, random_seed=rng, **options)
         if not any(fit.family.filters for fit in fits):
-            figures = self._unfiltered(predict, later, steps)
+            figures = self._unfiltered(predict, lasts)
         elif isinstance(made, Average):
-            news = (self._news(past, later[:n], reading) for n in steps)
-            figures = [self._figures(predict(**each)) for each in news]
+            figures = []
+            for n, last in zip(steps, lasts, strict=True):
+                news = self._news(past, later.iloc[:n], reading)
+                exog = self.modeller.coming(last, self.horizon, with_past=bool(news))
+                figures.append(self._figures(predict(**news, exog=exog)))
         else:
-            unseen = len(later) - steps
-            figures = list(self._filtered(fits[0], self._news(past, later, reading), unseen, rng))
+            news, unseen = self._news(past, later, reading), len(later) - steps
+            figures = list(self._filtered(fits[0], news, unseen, lasts, rng))
         terms = fits[0].convention
         return Block(figures, terms.excess, terms.periods_per_year, reading)
 
@@ -77,28 +96,39 @@ class Forecaster:
         defaults = {"draws": draws, "exog": None, "name": None, "force": False}
         return {**defaults, "parameter_uncertainty": True, **self.modeller.forecast_options}
 
-    def _unfiltered(
-        self, predict: Callable[..., Predictive], later: pd.DataFrame, steps: np.ndarray
-    ) -> list[Figures]:
+    def _unfiltered(self, predict: Callable[..., Predictive], lasts: pd.Index) -> list[Figures]:
         """With no state, only its regressors can move a forecast."""
-        if not is_by_date(exog := self._options["exog"]):
-            return [self._figures(predict())] * len(steps)
-        return [self._figures(predict(exog=after(exog, later[:n]))) for n in steps]
+        if self.modeller.exog is None:
+            return [self._figures(predict())] * len(lasts)
+        return [self._figures(predict(exog=self.modeller.coming(x, self.horizon))) for x in lasts]
 
     def _filtered(
-        self, fit: Fitted, news: dict[str, Any], unseen: np.ndarray, rng: np.random.Generator
+        self,
+        fit: Fitted,
+        news: dict[str, Any],
+        unseen: np.ndarray,
+        lasts: pd.Index,
+        rng: np.random.Generator,
     ) -> Iterator[Figures]:
         """Forecast with each count of `unseen` rows at the end of the news held back."""
         options = self._options
         draws, exog = options["draws"], options["exog"]
         fit = fit.thinned(_POSTERIOR_DRAWS) if options["parameter_uncertainty"] else fit.at_mean()
         if news:
-            fit = with_new_data(fit, news["new_data"], exog, news["risk_free"])
+            # Each of the backtest's rows is a period already.
+            trading = replace(trading_of(fit), calendar=Calendar()).stored()
+            fit = replace(fit, options={**fit.options, "trading": trading})
+            dated = exog if self.modeller.exog is None else self.modeller.exog
+            fit = with_new_data(fit, news["new_data"], dated, news["risk_free"])
         rows = len(fit.returns) - unseen * bool(news)
         if news and self.horizon == 1 and exog is None and "onwards" in fit.family.abilities:
             return self._in_one_pass(fit, rows, draws, rng)
         known = (replace(fit, tables={k: v.iloc[:n] for k, v in fit.tables.items()}) for n in rows)
-        return (self._figures(predictive_of(x, self.horizon, draws, exog, rng)) for x in known)
+        coming = (self.modeller.coming(last, self.horizon) for last in lasts)
+        return (
+            self._figures(predictive_of(x, self.horizon, draws, regressors, rng))
+            for x, regressors in zip(known, coming, strict=True)
+        )
 
     def _in_one_pass(
         self, fit: Fitted, rows: np.ndarray, draws: int, rng: np.random.Generator

@@ -9,7 +9,8 @@ import numpy as np
 
 from bayesfin.data.tables import as_table
 from bayesfin.errors import InputError
-from bayesfin.evaluation.windows import Modeller, Windows
+from bayesfin.evaluation.history import Windows
+from bayesfin.evaluation.windows import Modeller
 from bayesfin.labels import listing
 from bayesfin.models import mean_covariance
 
@@ -69,7 +70,7 @@ class SkfolioPrior(BasePrior):
             raise InputError(f"{listing(fit_params)} has no effect; use fit_options.")
         validate_data(self, X, ensure_all_finite="allow-nan")
         table = as_table(X, "X")
-        past = Windows(table, len(table), False, _LEAST_DATES).before(len(table))
+        past = Windows.whole(table, _LEAST_DATES)
         function = partial(self.model or mean_covariance, **self.model_options or {})
         options = {"random_seed": self.random_seed, "quick": True}
         modeller = Modeller.of(

@@ -1,8 +1,8 @@
-"""What both backtests share: the windows of the past, and what a user's model makes of each."""
+"""What both backtests share: what a user's model makes of each window of the past."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from inspect import Parameter, signature
 from typing import Any, Self
@@ -13,59 +13,23 @@ import pymc as pm
 import xarray as xr
 
 from bayesfin.data.returns import ReturnsOptions
-from bayesfin.data.tables import as_table, has_dates, trim
+from bayesfin.data.screening import already_screened
+from bayesfin.data.tables import as_table, has_dates, refuse_cells
 from bayesfin.data.watching import Reading, watched_readings
 from bayesfin.errors import InputError
+from bayesfin.evaluation.history import Windows
 from bayesfin.inference.averaging import Average
 from bayesfin.inference.forecasting import forecast
 from bayesfin.inference.jobs import MOST_AHEAD, Log, Misuse, check_executor, run_jobs
 from bayesfin.inference.resuming import Fitter
 from bayesfin.inference.trace import group
-from bayesfin.labels import listing, require_count, when
+from bayesfin.labels import listing, when
 from bayesfin.predictive import Predictive
+from bayesfin.predictive.growth import compounded
 from bayesfin.progress import Progress
 
 _DRAWS = 4000
 _SET_BY_BACKTEST = ("horizon", "new_data", "risk_free", "random_seed", "model")
-# An asset whose last return is this old has left; a shorter gap is a holiday or a halt.
-_STALE = pd.Timedelta(days=6)
-
-
-@dataclass(frozen=True)
-class Windows:
-    """A table of returns, and the part of it that is known before each row."""
-
-    table: pd.DataFrame
-    length: int
-    expanding: bool
-    min_history: int
-
-    @classmethod
-    def of(cls, returns: Any, length: int, expanding: bool, min_history: int | None) -> Self:
-        """Check the arguments that both backtests take."""
-        table = trim(as_table(returns, "returns"), "returns")
-        require_count(length, "window", least=2)
-        if length >= len(table):
-            raise InputError(
-                f"window={length:,} leaves none of the {len(table):,} dates to test on; shorten it."
-            )
-        min_history = -(-length // 2) if min_history is None else min_history
-        require_count(min_history, "min_history", most=None if expanding else length)
-        return cls(table, length, expanding, min_history)
-
-    def before(self, row: int) -> pd.DataFrame:
-        """Give the window that ends before `row`, with the assets that can be held from then."""
-        past = self.table.iloc[0 if self.expanding else row - self.length : row]
-        present = past.notna().to_numpy()
-        if present.all() and len(past) >= self.min_history:
-            return past
-        last = len(past) - 1 - present.any(axis=1)[::-1].argmax()
-        recent = past.index.searchsorted(past.index[last] - _STALE) if has_dates(past) else last
-        return past.loc[:, present[recent:].any(axis=0) & (present.sum(axis=0) >= self.min_history)]
-
-    def describe(self) -> str:
-        """Spell the window for a summary."""
-        return f"{'expanding, from' if self.expanding else 'rolling,'} {self.length:,} periods"
 
 
 @dataclass(frozen=True)
@@ -78,6 +42,10 @@ class Modeller:
     passed: Mapping[str, Any]
     forecast_options: Mapping[str, Any]
     takes_series: bool
+    # Regressors on the backtest's own rows, where they were given by date.
+    exog: pd.DataFrame | pd.Series | None = None
+    # Whether the whole table is screened for dirty prices, so that a window need not be.
+    screened: bool = False
 
     @classmethod
     def of(
@@ -108,11 +76,16 @@ class Modeller:
         }
         return cls(function, fitter, stated, passed, forecast_options or {}, np.ndim(returns) == 1)
 
+    def within(self, windows: Windows) -> Self:
+        """Prepare for a backtest on these windows."""
+        exog = windows.regressors(self.forecast_options.get("exog"))
+        return replace(self, exog=exog, screened=True)
+
     def run(self, past: pd.DataFrame) -> tuple[Any, Reading | None]:
         """Give a fit or a `Predictive`, and how the model read `past` if it left it unchanged."""
         if past.empty:
             raise InputError("No asset that still trades has enough returns in the window.")
-        with watched_readings() as readings:
+        with watched_readings() as readings, already_screened() if self.screened else nullcontext():
             given = past.iloc[:, 0] if self.takes_series else past
             made = self.function(given.copy(), **self._passed_with(past))
         reading = _reading_of(past, readings)
@@ -136,7 +109,24 @@ class Modeller:
         if isinstance(made, Predictive):
             return over_horizon(made, horizon), reading
         options = {"draws": _DRAWS, **self.forecast_options}
-        return forecast(made, horizon, random_seed=self.generator(past), **options), reading
+        options["exog"] = self.coming(past.index[-1], horizon)
+        with already_screened():
+            return forecast(made, horizon, random_seed=self.generator(past), **options), reading
+
+    def coming(self, last: Hashable, horizon: int, *, with_past: bool = False) -> Any:
+        """Give `exog` for the forecast that follows `last`: its first period's row, held.
+
+        Later rows were not known when the forecast was made.
+        """
+        if self.exog is None:
+            return self.forecast_options.get("exog")
+        first = self.exog.index.get_loc(last) + 1
+        lacking = pd.DataFrame(self.exog.iloc[[first]]).isna()
+        refuse_cells(lacking, "exog", "has no value", "give one for each date that is forecast")
+        if not with_past:
+            return self.exog.iloc[[first] * horizon].reset_index(drop=True)
+        rows = np.minimum(np.arange(first + horizon), first)
+        return self.exog.iloc[rows].set_axis(self.exog.index[: len(rows)])
 
     def generator(self, past: pd.DataFrame) -> np.random.Generator:
         """Give the random numbers for the forecasts that follow `past`."""
@@ -171,8 +161,10 @@ def over_horizon(predictive: Predictive, horizon: int) -> Predictive:
             f"The model's Predictive has horizon={predictive.horizon}, and the backtest needs "
             f"{horizon}; return the pymc.Model itself, or forecast that horizon."
         )
-    scaled = {"mean": predictive.mean * horizon, "cov": predictive.cov * horizon}
-    return predictive.replace(horizon=horizon, **scaled)
+    mean, cov = predictive.mean * horizon, predictive.cov * horizon
+    if horizon > (predictive.periods_per_year or np.inf):  # as annual figures then do
+        mean[:], cov[:] = compounded(mean.to_numpy(), cov.to_numpy(), horizon)
+    return predictive.replace(horizon=horizon, mean=mean, cov=cov)
 
 
 def walk(

@@ -61,7 +61,7 @@ def with_new_data(fit: Fitted, new_data: Any, exog: Any, risk_free: pd.Series | 
         )
     old = fit.returns
     new = _placed_after(old, _with_columns_of(old, as_table(new_data, "new_data")))
-    kept = trading_of(fit).calendar.periods(new)
+    kept = _periods(new, fit)
     if not kept.any():  # the market has been closed since
         return fit
     earned = _as_the_fit_reads(new, kept, fit)
@@ -171,6 +171,15 @@ def _placed_after(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
             return new
     first = old.index.max() + 1 if old.index.dtype.kind == "i" else len(old)
     return new.set_axis(pd.RangeIndex(first, first + len(new)))
+
+
+def _periods(new: pd.DataFrame, fit: Fitted) -> np.ndarray:
+    """Mark the rows that are periods. Blank ones at the end let time pass, and are no holiday."""
+    calendar = trading_of(fit).calendar
+    kept = calendar.periods(new)
+    if has_dates(new) and calendar.longest_holiday < len(fit.returns):
+        kept |= new.isna().all(axis=1)[::-1].cummin()[::-1].to_numpy() & calendar.open_on(new.index)
+    return kept
 
 
 def _terms(fit: Fitted) -> tuple[str, float]:
