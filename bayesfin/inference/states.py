@@ -10,6 +10,7 @@ import xarray as xr
 
 from bayesfin.display import Displayed, Summary
 from bayesfin.errors import InputError
+from bayesfin.inference.separation import indistinct_regimes
 from bayesfin.inference.updating import REGRESSOR_TABLES, trusted, with_new_data
 from bayesfin.labels import require_choice, seeded
 from bayesfin.models.fitted import Fitted
@@ -86,6 +87,8 @@ class Regimes(Displayed):
         mean may not exist.
     paths : DataFrame
         Dates by draws of the whole sequence of regimes, given all returns.
+    caution : str or None
+        Names two regimes that the data can't tell apart.
     """
 
     kind: str
@@ -94,6 +97,7 @@ class Regimes(Displayed):
     upper: pd.DataFrame
     durations: pd.DataFrame
     paths: pd.DataFrame
+    caution: str | None = None
 
     def _summary(self) -> Summary:
         shares = {
@@ -102,7 +106,8 @@ class Regimes(Displayed):
         }
         table = pd.DataFrame(shares).join(self.durations.add_prefix("stay, "))
         formats = dict.fromkeys(shares, ".1%")
-        return Summary(f"Regimes, {self.kind}", table=table, formats=formats, default_format=",.0f")
+        facts = {"caution": self.caution}
+        return Summary(f"Regimes, {self.kind}", facts, table, formats, default_format=",.0f")
 
 
 def regimes(
@@ -144,6 +149,7 @@ def regimes(
         upper,
         pd.DataFrame(durations, names, ["median", "lower", "upper"]),
         pd.DataFrame(paths.T, fit.returns.index).rename_axis(columns="draw"),
+        indistinct_regimes(fit),
     )
 
 

@@ -167,6 +167,7 @@ def predictive_var(
         sampler=linear.sampler(),
         inexact=why_inexact(given, "normal"),
         method="exact" if stationary else "nuts",
+        lead_lag=not lagged_returns,
         lags=lags,
         lagged_returns=lagged_returns,
         stationary=stationary,

@@ -9,7 +9,7 @@ from pymc.distributions.dist_math import check_parameters
 
 from bayesfin import limits
 from bayesfin.data.returns import ReturnsOptions, check_returns
-from bayesfin.errors import InputError
+from bayesfin.errors import InputError, report
 from bayesfin.kernels import switching as kernel
 from bayesfin.labels import require_choice, require_count
 from bayesfin.models.calls import refittable
@@ -26,7 +26,10 @@ from bayesfin.models.switching_garch.packing import pack
 
 _DEFAULT_DEPTH = 2
 _MOST_HYPOTHESES = 4096
-_STAY, _LEAVE = 100.0, 1.0
+# The Dirichlet's count for staying, against 1 for each move. In proportion to the periods a year,
+# it gives every frequency the same prior in years: a median stay of seven months.
+_DAILY_STAY, _DAYS = 100.0, 252
+_STAY_RANGE = (1.0, 150.0)  # from a flat prior for annual data, to that of days for intraday data
 _START_SPREAD, _LEVEL_SD = 0.7, 0.8
 _SAMPLER = {
     "adaptation": "low_rank",
@@ -114,7 +117,8 @@ def switching_garch(
         p = dynamics.declare()
         allowed, persistence = dynamics.allowed(p).all(), process.persistence(z, **dynamics.sums(p))
         p["omega"] = _omega(given, series, 1 - persistence, regime, regimes)
-        p["transition"] = _transition(given, (regime, regime_b), regimes)
+        per_year = checked.convention.periods_per_year
+        p["transition"] = _transition(given, (regime, regime_b), regimes, per_year)
         p |= dict(zip(law.names, shape, strict=True))
         if mean == "constant":
             p["mu"] = series.declare_mean(given, "mu")
@@ -175,14 +179,22 @@ def _omega(priors: Priors, series: Series, room: Tensor, regime: str, count: int
     )
 
 
-def _transition(priors: Priors, dims: tuple[str, str], count: int) -> Tensor:
+def _transition(
+    priors: Priors, dims: tuple[str, str], count: int, per_year: float | None
+) -> Tensor:
     if not priors.is_sampled("transition"):
         given = priors.declare("transition", lower=0.0, dims=dims)
         fixed = given.get_value() if given.owner is None else np.full((count, count), 1 / count)
         if not np.allclose(fixed.sum(axis=1), 1) or (np.diag(fixed) >= 1).any():
             raise InputError("Each row of transition must sum to 1, with some chance of leaving.")
         return given
-    counts = np.where(np.eye(count), _STAY, _LEAVE)
+    if per_year is None and "transition" not in priors:
+        report(
+            "The index does not show the frequency, so the prior on how long regimes last takes "
+            "the returns to be daily; pass periods_per_year=."
+        )
+    stay = np.clip(_DAILY_STAY * (per_year or _DAYS) / _DAYS, *_STAY_RANGE)
+    counts = np.where(np.eye(count), stay, 1.0)
     rows = priors.distribution("transition", pm.Dirichlet.dist(counts), dims)
     if rows.owner.op.ndim_supp != 1:
         raise InputError("The prior for 'transition' must be one on rows, such as a Dirichlet.")

@@ -41,6 +41,7 @@ def model(truth, rng):
         priors=priors,
         kind="log",
         unit="decimal",
+        periods_per_year=252,
     )
 
 
