@@ -168,7 +168,7 @@ def _simple_returns(
     for other in checked.others.values():
         values = np.where(other.isna(), np.nan, values)
     sample = completed(values)
-    if (unused := ~sample.rows & checked.table.notna().any(axis=1)).any():
+    if not sample.rows.all() and (unused := checked.table.notna().any(axis=1) & ~sample.rows).any():
         report(
             f"Left out {unused.sum()} of {len(unused)} dates for a missing value, the first on "
             f"{when(unused.idxmax())}."

@@ -66,6 +66,7 @@ def backtest(
     unit: o.Unit = None,
     kind: o.Kind = "simple",
     trust: o.Trust = None,
+    frequency: o.Frequency = None,
     risk_free: o.RiskFree = None,
     columns: o.Columns = None,
     seed: o.Seed = None,

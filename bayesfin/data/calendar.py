@@ -74,6 +74,8 @@ def ended(table: pd.DataFrame) -> pd.Index:
 
 def by_period(table: pd.DataFrame, kept: np.ndarray, kind: str, scale: float) -> pd.DataFrame:
     """Compound other rows into the `kept` ones, and say so unless they are blank."""
+    if kept.all():
+        return table
     others = table[~kept]
     if (moved := others.fillna(0).ne(0)).any(axis=None):
         rest = "" if kept[-1] else f" Those after {when(table.index[kept].max())} are left out."
@@ -134,6 +136,8 @@ def single_periods(
 
 def require_one_frequency(earned: pd.DataFrame, single: pd.DataFrame, what: str) -> None:
     """Refuse an asset nearly all of whose returns span several periods."""
+    if single is earned:
+        return
     moves, left = (earned.fillna(0) != 0).sum(), single.count()
     slow = (moves >= _LEAST_RETURNS) & (left - 1 < _LEAST_SHARE_OF_SINGLE_PERIODS * (moves - 1))
     if not slow.any():

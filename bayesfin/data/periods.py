@@ -61,6 +61,8 @@ class Calendar:
         shut = np.isin(slots, closed)
         goes_on = moves[shut].sum(axis=0) > 0.05 * moves.sum(axis=0)
         calendar = cls(closed, table.columns[goes_on].tolist(), _LONGEST_HOLIDAY, False, intraday)
+        if moves.any(axis=1).all() and not shut.any():
+            return calendar
         opened = np.flatnonzero(~shut)[:known]
         head = table.iloc[: opened[-1] + 1, ~goes_on]
         calendar = replace(calendar, filled=_is_filled(head, shut[: len(head)]))

@@ -57,8 +57,8 @@ def refuse_cells(bad: pd.DataFrame, what: str, fault: str, remedy: str) -> None:
 
 def trim(table: pd.DataFrame, what: str) -> pd.DataFrame:
     """Drop empty rows from both ends, such as the one that `pct_change` leaves."""
-    present = table.notna()
-    if len(empty := table.columns[~present.any()]):
+    present = ~np.isnan(table.to_numpy())
+    if len(empty := table.columns[~present.any(axis=0)]):
         raise InputError(f"{what} has no values for {listing(empty)}; drop the column.")
     rows = np.flatnonzero(present.any(axis=1))
     return table.iloc[rows[0] : rows[-1] + 1]
@@ -72,8 +72,9 @@ def require_dates(count: int, needed: int, model: str) -> None:
 
 def require_variation(table: pd.DataFrame, what: str) -> None:
     """Refuse a constant column."""
-    spread = table.max() - table.min()
-    if len(constant := table.columns[spread <= 1e-12 * table.abs().max()]):
+    values = table.to_numpy()
+    least, most = (x.reduce(values, initial=np.nan) for x in (np.fmin, np.fmax))
+    if len(constant := table.columns[most - least <= 1e-12 * np.maximum(most, -least)]):
         raise InputError(
             f"{what}: {listing(constant)} is constant, so there is no variance to estimate; "
             "drop the column."
@@ -82,7 +83,7 @@ def require_variation(table: pd.DataFrame, what: str) -> None:
 
 def require_distinct(table: pd.DataFrame, what: str) -> None:
     """Refuse a column that copies another, up to a shift and a scale."""
-    if len(table) < 5:  # so few values can agree by chance
+    if len(table) < 5 or table.shape[1] == 1:  # so few values can agree by chance
         return
     standard = ((table - table.mean()) / table.std()).fillna(0.0).to_numpy()
     # Copies have the same projection on any direction, which finds them without every pair.

@@ -158,6 +158,8 @@ class Windows:
     def _read(self, start: int, row: int) -> tuple[pd.DataFrame, pd.Index]:
         past, names = self.table.iloc[start:row], self.table.columns
         last = self._last_move[row - 1]
+        if self._is_whole(start, row):
+            return self._without_spanning_start(past, start), names[:0]
         # A window may be too short, or too late, to show by itself that a price is stale.
         stale = np.array([x < 0 or self._is_stale(i, x, row) for i, x in enumerate(last)])
         stale_tail = stale & (np.arange(start, row)[:, None] > last)
@@ -170,6 +172,12 @@ class Windows:
         held = ~gone & (counts >= self.min_history)
         past = self._without_spanning_start(past, start)
         return past if held.all() else past.loc[:, held], names[gone & ~lost & (last >= 0)]
+
+    def _is_whole(self, start: int, row: int) -> bool:
+        """Tell quickly that every asset can be held."""
+        values = self.table.to_numpy()[start:row]
+        enough = (np.nan_to_num(values) != 0).sum(axis=0).min() >= self.min_history
+        return bool(enough and not self.losses and (self._last_move[row - 1] == row - 1).all())
 
     def _without_spanning_start(self, past: pd.DataFrame, start: int) -> pd.DataFrame:
         """Blank a first return that ends a gap, where the window alone would show a new listing."""

@@ -13,11 +13,16 @@ from bayesfin.kernels.op import Kernel, compiled, vectorised
 
 
 class Runs(NamedTuple):
-    """The first row of each run and then the number of rows; each run's gaps; and its period."""
+    """The first row of each run and then the number of rows; each run's gaps; and its period.
+
+    `gaps` lists the series that each run lacks, from its entry of `gap_edges` to the next.
+    """
 
     edges: np.ndarray
     missing: np.ndarray
     period: np.ndarray
+    gaps: np.ndarray
+    gap_edges: np.ndarray
 
 
 @compiled
@@ -36,7 +41,14 @@ def split_runs(rows: np.ndarray, period: np.ndarray) -> tuple[np.ndarray, Runs]:
             periods[runs] = int(period[t])
             runs += 1
         edges[runs] = t + 1
-    return filled, Runs(edges[: runs + 1], missing[:runs], periods[:runs])
+    gaps, gap_edges = np.empty(missing[:runs].sum(), np.int64), np.zeros(runs + 1, np.int64)
+    for run in range(runs):
+        gap_edges[run + 1] = gap_edges[run]
+        for i in range(series):
+            if missing[run, i]:
+                gaps[gap_edges[run + 1]] = i
+                gap_edges[run + 1] += 1
+    return filled, Runs(edges[: runs + 1], missing[:runs], periods[:runs], gaps, gap_edges)
 
 
 @compiled
@@ -62,6 +74,14 @@ def invert_root(matrix: np.ndarray) -> float:
     return log_det
 
 
+@compiled
+def end_of_period(runs: Runs, run: int) -> int:
+    """Give the row after those that follow on from `run` in its period."""
+    while run + 1 < len(runs.period) and runs.period[run + 1] == runs.period[run]:
+        run += 1
+    return runs.edges[run + 1]
+
+
 @vectorised
 def infer_factors(
     filled: np.ndarray, runs: Runs, B: np.ndarray, variance: np.ndarray, precision: np.ndarray
@@ -76,6 +96,7 @@ def infer_factors(
     roots, log_dets = np.empty((len(runs.period), size, size)), np.zeros(len(runs.period))
     weighted, whole, white = np.empty((series, size)), np.empty((size, size)), np.empty(size)
     inverse, logs = 1 / variance, np.log(variance)
+    pulls, all_logs = np.empty((count, size)), logs.sum()
     for run, period in enumerate(runs.period):
         loadings, root, first = B[period], roots[run], runs.edges[run]
         if run == 0 or period != runs.period[run - 1]:
@@ -83,18 +104,18 @@ def infer_factors(
                 for k in range(size):
                     weighted[i, k] = loadings[i, k] * inverse[i]
             np.dot(weighted.T, loadings, whole)
+            last = end_of_period(runs, run)
+            np.dot(filled[first:last], weighted, pulls[first:last])
         for j in range(size):
             for k in range(size):
                 root[j, k] = whole[j, k] + precision[j, k]
-        for i in range(series):
-            if runs.missing[run, i]:
-                for j in range(size):
-                    for k in range(j + 1):
-                        root[j, k] -= weighted[i, j] * loadings[i, k]
-            else:
-                log_dets[run] += logs[i]
+        log_dets[run] = all_logs
+        for i in runs.gaps[runs.gap_edges[run] : runs.gap_edges[run + 1]]:
+            log_dets[run] -= logs[i]
+            for j in range(size):
+                for k in range(j + 1):
+                    root[j, k] -= weighted[i, j] * loadings[i, k]
         log_dets[run] += invert_root(root)
-        pulls = np.dot(filled[first : runs.edges[run + 1]], weighted)
         for t in range(first, runs.edges[run + 1]):
             total = 0.0
             for i in range(series):
@@ -102,7 +123,7 @@ def infer_factors(
             for k in range(size):
                 white[k] = 0.0
                 for j in range(k + 1):
-                    white[k] += root[j, k] * pulls[t - first, j]
+                    white[k] += root[j, k] * pulls[t, j]
                 total -= white[k] * white[k]
                 for j in range(k + 1):
                     means[t, j] += root[j, k] * white[k]

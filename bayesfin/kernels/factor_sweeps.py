@@ -6,10 +6,11 @@ with the mean `NOISE_SHARE`.
 
 import numpy as np
 
-from bayesfin.kernels.factor import Runs, infer_factors, invert_root
+from bayesfin.kernels.factor import Runs, end_of_period, infer_factors, invert_root
 from bayesfin.kernels.op import compiled, vectorised
 
 NOISE_SHARE = 0.5
+_FEW_ROWS = 4  # for which a loop is quicker than a call of BLAS
 
 
 @compiled
@@ -78,14 +79,21 @@ def _regress(
     """Update each series' variance and then its coefficients on X, of which the first is flat."""
     (series, size), (counts, sums) = coefficients.shape, totals
     grams, crossed = np.zeros((series, size, size)), np.dot(filled.T, X)
+    own = np.empty((size, size))
     for run in range(1, len(runs.period)):  # the first has no gap
-        rows = X[runs.edges[run] : runs.edges[run + 1]]
-        own = np.dot(rows.T, rows)
-        for i in range(series):
-            if runs.missing[run, i]:
+        first, last = runs.edges[run], runs.edges[run + 1]
+        if last - first > _FEW_ROWS:
+            np.dot(X[first:last].T, X[first:last], own)
+        else:
+            own[:] = 0.0
+            for t in range(first, last):
                 for j in range(size):
                     for k in range(size):
-                        grams[i, j, k] -= own[j, k]
+                        own[j, k] += X[t, j] * X[t, k]
+        for i in runs.gaps[runs.gap_edges[run] : runs.gap_edges[run + 1]]:
+            for j in range(size):
+                for k in range(size):
+                    grams[i, j, k] -= own[j, k]
     squares = sums.copy()
     for i in range(series):
         for j in range(size):
@@ -299,13 +307,13 @@ def sweep_known(
         _draw_factors(F, roots, runs, np.dot(precision, mean), rng)
         squares, total = np.zeros(series), np.zeros(size)
         for run, period in enumerate(runs.period):
-            first, last = runs.edges[run], runs.edges[run + 1]
-            fitted = np.dot(F[first:last], B[period].T)
-            for t in range(first, last):
+            first = runs.edges[run]
+            if run == 0 or period != runs.period[run - 1]:
+                last = end_of_period(runs, run)
+                np.dot(F[first:last], B[period].T, misses[first:last])
+            for t in range(first, runs.edges[run + 1]):
                 for i in range(series):
-                    misses[t, i] = (filled[t, i] - fitted[t - first, i]) * (
-                        not runs.missing[run, i]
-                    )
+                    misses[t, i] = (filled[t, i] - misses[t, i]) * (not runs.missing[run, i])
                     squares[i] += misses[t, i] * misses[t, i]
         update_variances(variance, squares, counts, rng)
         if np.any(direction):

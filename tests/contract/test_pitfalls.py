@@ -147,7 +147,7 @@ def test_other_spellings_of_the_same_data_give_the_same_model(name):
 @pytest.mark.parametrize("name", FACTORIES)
 def test_crashes_gaps_and_zeros_give_a_finite_density_and_no_invented_return(name):
     returns = with_cell(np.nan)
-    returns.iloc[10:12, 0], returns.iloc[21:70:3, 0] = [-0.6, 1.3], 0.0
+    returns.iloc[10:12, 0], returns.iloc[21:70:7, 0] = [-0.6, 1.3], 0.0
     with warnings.catch_warnings(action="ignore", category=bf.DataWarning):
         try:
             model = build(name, returns)

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,16 @@ run = partial(bf.backtest_risk, window=250, progress=False)
 ERROR = 0.022
 
 
+@cache
+def plain_normal(level):
+    frozen = sample_moments(SP500[-1250:-1000])
+    return run(SP500[-650:], lambda past: frozen, level)
+
+
 @pytest.mark.parametrize("level", [0.9, 0.99])
 @pytest.mark.parametrize("scale", [0.001, 0.8, 1, 1.3, 1.6, 100])
 def test_coverage_tests_agree_with_arch(level, scale):
-    result = run(SP500[-1250:], sample_moments, level)
+    result = plain_normal(level)
     result = replace(result, value_at_risk=scale * result.value_at_risk)
     pair, p = (result.returns, result.value_at_risk), 1 - level
     theirs = [
@@ -59,15 +65,15 @@ def test_horizons_do_not_overlap_in_the_tests_and_weights_are_money():
 
 def test_gaps_are_left_out_and_a_failed_refit_loses_only_its_dates():
     returns = SP500[-310:].copy()
-    returns.iloc[255] = np.nan
+    returns.iloc[255:260] = np.nan
 
     def model(past):
         return 1 / 0 if past.index[-1] == returns.index[269] else sample_moments(past.dropna())
 
-    with pytest.warns(bf.FailureWarning), pytest.warns(bf.DataWarning, match="1 of 60 forecasts"):
+    with pytest.warns(bf.FailureWarning), pytest.warns(bf.DataWarning, match="6 of 60 forecasts"):
         result = run(returns, model, refit_every=20)
     assert list(result.failures) == [returns.index[270]]
-    assert result.returns.index.equals(returns.index[np.r_[250:255, 256:270, 290:310]])
+    assert result.returns.index.equals(returns.index[np.r_[250:255, 261:270, 290:310]])
 
 
 @pytest.mark.xdist_group("garch")
@@ -180,10 +186,10 @@ def test_predictors_without_dates_are_refused_between_refits():
 
 @pytest.mark.xdist_group("garch")
 def test_rows_without_dates_and_a_window_that_ends_in_a_gap():
-    returns = SP500[-256:].mask(np.isin(np.arange(256), [249, 252]))
-    with pytest.warns(bf.DataWarning, match="Left out 1 of 6"):
+    returns = SP500[-262:].mask(np.isin(np.arange(262), [*range(245, 250), *range(253, 258)]))
+    with pytest.warns(bf.DataWarning, match="Left out 7 of 12"):
         dated, bare = (run(x, random_seed=1) for x in (returns, returns.to_numpy()))
-    assert bare.returns.index.tolist() == [250, 251, 253, 254, 255]
+    assert bare.returns.index.tolist() == [251, 252, 259, 260, 261]
     np.testing.assert_allclose(dated.value_at_risk, bare.value_at_risk, rtol=4.5 * ERROR)
 
 
@@ -205,7 +211,7 @@ def test_one_pass_follows_arma_terms_and_gaps_exactly(variance):
     from bayesfin.models.fitted import Ahead
     from bayesfin.models.garch import forward
 
-    returns = SP500[-60:].mask(np.arange(60) == 55)
+    returns = SP500[-60:].mask(np.arange(60) == 55).to_numpy()
     model = bf.models.garch(returns, variance, errors="normal", ar=2, ma=1, in_mean=True)
     values = {
         "omega": 1e-5 if variance == "gjr" else -1.0,

@@ -41,9 +41,6 @@ def without_zeros(checked: Returns, most_share: float = MOST_ZERO_SHARE) -> tupl
     return replace(checked, table=table.mask(zeros)), True
 
 
-without_stale_zeros = without_zeros
-
-
 def rare_zeros(checked: Returns) -> list[tuple[int, float]]:
     """Give the position and value of exact zeros, if they are so few that other models keep them.
 
