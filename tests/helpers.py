@@ -46,6 +46,15 @@ def assert_same_mean(draws, other):
     assert_mean(draws, np.asarray(other).mean(axis=(0, 1)), mcse(other))
 
 
+def assert_moments_of_draws(predictive):
+    """Means and variances are the draws': of each asset, of all together, and of a spread."""
+    count = len(predictive.assets)
+    books = np.column_stack([np.eye(count), np.ones(count), np.resize([1.0, -1.0], count)])
+    deviations = (predictive.draws - predictive.mean).to_numpy()[None] @ books
+    assert_mean(deviations, 0)
+    assert_mean(deviations**2, np.diag(books.T @ predictive.cov.to_numpy() @ books))
+
+
 def at(model, outputs, **values):
     """Evaluate model variables with the free ones set to these values, on their own scale."""
     return evaluate(_given(model, outputs, values))

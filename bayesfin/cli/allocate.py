@@ -18,6 +18,7 @@ def allocate(
     prices: o.Prices = False,
     unit: o.Unit = None,
     kind: o.Kind = "simple",
+    trust: o.Trust = None,
     risk_free: o.RiskFree = None,
     columns: o.Columns = None,
     model: Annotated[

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import interpolate, special, stats
 
 from bayesfin.errors import InputError
+from bayesfin.predictive.linalg import transport
 
 # As for t errors elsewhere, nu is 2 plus an exponential with this mean.
 _PRIOR_MEAN_EXCESS = 10
@@ -11,9 +12,19 @@ _KNOTS = np.linspace(np.log(2), np.log(200), 14)
 _FINE = np.linspace(_KNOTS[0], _KNOTS[-1], 4000)
 _STEP = 0.05  # in log nu, for slopes
 _SIMULATIONS = 30
+_CENTRING_STEPS = 3
 _MOST_ITERATIONS = 200
 _TOLERANCE = 1e-7
 _LEAST_EIGENVALUE = 1e-8
+_ORDERS, _NORMAL_NODES, _SCALE_NODES, _REACH = 10, 400, 32, 8.0
+
+
+def fixed_stream() -> np.random.Generator:
+    """Give the same random numbers each time, for integrals that go into an estimate.
+
+    Their error is far below the estimate's own, but an optimiser would trade on it if it changed.
+    """
+    return np.random.default_rng(0)
 
 
 def posterior(
@@ -28,18 +39,20 @@ def posterior(
     (dates, size), normal = ranks.shape, _normal_correlations(ranks)
     if not fat_tailed:
         corr = [_around(normal, dates, rng) for _ in range(draws)]
-        return np.array(corr), np.full(draws, np.inf)
+        return centred(np.array(corr), normal), np.full(draws, np.inf)
     fitted = [_fit_t(ranks, nu, normal) for nu in np.exp(_KNOTS)]
     estimates, likelihoods = map(np.array, zip(*fitted, strict=True))
     log_prior = _FINE - np.exp(_FINE) / _PRIOR_MEAN_EXCESS
     profile = interpolate.CubicSpline(_KNOTS, likelihoods)(_FINE)
     between = interpolate.make_interp_spline(_KNOTS, estimates, k=1)
     centre = special.softmax(profile + log_prior) @ _FINE
-    bias, power = _rank_corrections(between(centre), centre, dates, rng)
+    bias, power = _rank_corrections(between(centre), centre, dates, fixed_stream())
     weights = special.softmax(power * (profile - bias * _FINE) + log_prior)
-    nus = np.exp(rng.choice(_FINE, draws, p=weights))
+    # Evenly spaced quantiles leave no noise in an average over nu.
+    places = (rng.permutation(draws) + 0.5) / draws
+    nus = np.exp(_FINE[np.searchsorted(weights.cumsum(), places)])
     corr = [_around(between(np.log(nu)), dates * (1 - 2 / (nu + size + 2)), rng) for nu in nus]
-    return np.array(corr), nus
+    return centred(np.array(corr), between(weights @ _FINE)), nus
 
 
 def unexplained(ranks: np.ndarray) -> np.ndarray:
@@ -57,6 +70,33 @@ def sample(corr: np.ndarray, nu: np.ndarray, repeats: int, rng: np.random.Genera
     return special.stdtr(nu, x).reshape(-1, corr.shape[1])
 
 
+def linear_correlations(corr: np.ndarray, nu: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """Give the Pearson correlations that the copula gives margins, which are sorted columns.
+
+    A t vector is a normal one times a common scale. Given that scale, each margin is a series in
+    Hermite polynomials of its own normal, and terms of order k covary as corr^k (Mehler's formula).
+    """
+    rho, inverse_nu = corr.mean(axis=0), np.mean(1 / nu)
+    z, weights = _normal_nodes(_NORMAL_NODES)
+    places, chances = special.ndtr(z)[None], np.ones(1)
+    if inverse_nu:
+        normal, chances = _normal_nodes(_SCALE_NODES)
+        scales = np.sqrt(special.chdtri(1 / inverse_nu, special.ndtr(normal)) * inverse_nu)
+        places = special.stdtr(1 / inverse_nu, z / scales[:, None])
+    values = margins[(places * len(margins)).astype(int).clip(max=len(margins) - 1)]
+    values -= chances @ (weights @ values)
+    orders = np.arange(_ORDERS)[:, None]
+    hermite = special.eval_hermitenorm(orders, z) / np.sqrt(special.factorial(orders))
+    terms = ((hermite * weights) @ values).swapaxes(0, 1)  # order by scale by margin
+    return unit_diagonal(sum((x.T * chances) @ x * rho**k for k, x in enumerate(terms)))
+
+
+def _normal_nodes(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give an even grid and its weights for a mean over a standard normal."""
+    z = np.linspace(-_REACH, _REACH, count)
+    return z, special.softmax(-(z**2) / 2)
+
+
 def tail_dependence(corr: np.ndarray, nu: np.ndarray) -> np.ndarray:
     """Give the limit of the chance that one margin is in its far tail, given that another is."""
     if np.isinf(nu).all():
@@ -66,8 +106,17 @@ def tail_dependence(corr: np.ndarray, nu: np.ndarray) -> np.ndarray:
 
 
 def unit_diagonal(matrix: np.ndarray) -> np.ndarray:
-    """Scale a covariance to correlations."""
-    return matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+    """Scale a covariance, or a stack of them, to correlations."""
+    variances = np.diagonal(matrix, axis1=-2, axis2=-1)
+    return matrix / np.sqrt(variances[..., :, None] * variances[..., None, :])
+
+
+def centred(draws: np.ndarray, corr: np.ndarray) -> np.ndarray:
+    """Move draws of a correlation matrix so that their mean is `corr`, with no noise."""
+    for _ in range(_CENTRING_STEPS):  # a shift would not keep them positive definite
+        stretch = transport(draws.mean(axis=0), corr)
+        draws = unit_diagonal(stretch @ draws @ stretch.T)
+    return draws
 
 
 def _correlations(x: np.ndarray, weights: np.ndarray) -> np.ndarray:

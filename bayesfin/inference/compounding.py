@@ -1,6 +1,7 @@
 """Moments of the compounded return, from the moments of a sum of returns given each draw."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,9 @@ def horizon_moments(
         no_cov = np.broadcast_to(0.0, (draws, assets, assets))
         simulation = replace(simulation, mean=mean, cov=no_cov, pooled=None, serial_cov=None)
     if isinstance(simulation.cov, FactorCovariance):
-        if assets > MOST_ASSETS_KEPT_DENSE:
-            return _in_factor_form(summed_returns(simulation, convention, horizon))
+        if assets > MOST_ASSETS_KEPT_DENSE or simulation.pooled is not None:
+            whole = simulation.pooled and simulation.pooled[1] / scale**2
+            return _in_factor_form(summed_returns(simulation, convention, horizon), whole)
         simulation = replace(simulation, cov=np.asarray(simulation.cov))
 
     def moments(rows: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -65,6 +67,14 @@ def horizon_moments(
     return *pooled, ConditionalMoments(*kept)
 
 
+def sum_moments(simulation: Simulation) -> tuple[np.ndarray, np.ndarray]:
+    """Give the mean and covariance of the sum of returns over the whole posterior."""
+    return simulation.pooled or (
+        simulation.mean.mean(axis=0),
+        total_covariance(simulation.mean, simulation.cov),
+    )
+
+
 def summed_returns(simulation: Simulation, convention: Convention, horizon: int) -> SummedReturns:
     """Give a factor model's moments in decimals."""
     cov, scale = simulation.cov, convention.scale
@@ -72,15 +82,22 @@ def summed_returns(simulation: Simulation, convention: Convention, horizon: int)
     return SummedReturns(simulation.mean / scale, decimal, horizon, convention.kind == "log")
 
 
-def _in_factor_form(summed: SummedReturns) -> tuple[np.ndarray, np.ndarray, ConditionalMoments]:
-    """Do as `horizon_moments` does, with no matrix for each draw."""
+def _in_factor_form(
+    summed: SummedReturns, whole: Any
+) -> tuple[np.ndarray, np.ndarray, ConditionalMoments]:
+    """Do as `horizon_moments` does, with no matrix for each draw.
+
+    `whole` is the sum's pooled covariance where the form misses a part of it, or else None.
+    """
     given, means, covs = ConditionalMoments(*summed.simple()), summed.mean, summed.cov
     if summed.log:
-        return *lognormal(means.mean(axis=0), total_covariance(means, covs)), given
+        whole = total_covariance(means, covs) if whole is None else whole
+        return *lognormal(means.mean(axis=0), whole), given
     cov = total_covariance(given.mean, given.cov)
+    missed = 0 if whole is None else whole - total_covariance(means, covs)
     if summed.horizon > 1:  # what the form misses hardly varies, so a few draws measure it
         some = range(0, len(means), -(-len(means) // _DRAWS_COMPOUNDED_IN_FULL))
         for draw in some:
-            whole = compounded(means[draw], np.asarray(covs[draw]), summed.horizon)[1]
-            cov += (whole - np.asarray(given.cov[draw])) / len(some)
+            full = compounded(means[draw], np.asarray(covs[draw]) + missed, summed.horizon)[1]
+            cov += (full - np.asarray(given.cov[draw])) / len(some)
     return given.mean.mean(axis=0), cov, given

@@ -8,9 +8,13 @@ import pymc as pm
 import xarray as xr
 
 from bayesfin import limits
+from bayesfin.data.lead_lag import LeadLag
+from bayesfin.data.screening import already_screened
 from bayesfin.data.tables import has_dates
 from bayesfin.errors import InputError, report
 from bayesfin.inference.compounding import horizon_moments, summed_returns
+from bayesfin.inference.path_moments import Paths, agreeing
+from bayesfin.inference.synchronising import synchronised
 from bayesfin.inference.updating import (
     coming_regressors,
     trading_of,
@@ -98,21 +102,38 @@ def forecast(
         return idata.forecast(
             horizon, parameter_uncertainty=parameter_uncertainty, random_seed=random_seed, **options
         )
+    fit = prepared(
+        idata, new_data, exog, risk_free, start, parameter_uncertainty, model, name, force
+    )
+    return predictive_of(fit, horizon, draws, exog, seeded(random_seed)).report_ended()
+
+
+def prepared(
+    idata: xr.DataTree,
+    new_data: Any = None,
+    exog: Any = None,
+    risk_free: pd.Series | None = None,
+    start: Any = None,
+    parameter_uncertainty: bool = True,
+    model: pm.Model | None = None,
+    name: str | None = None,
+    force: bool = False,
+) -> Fitted:
+    """Give the fit that `forecast` simulates for these arguments."""
     fit = trusted(idata, model, name, force)
     fit.family.ability("simulate")  # before the data is judged as returns
     if fit.response in fit.tables:
-        fit.convention.require_returns(fit.returns, f"To be forecast, {fit.response}")
+        with already_screened():
+            fit.convention.require_returns(fit.returns, f"To be forecast, {fit.response}")
     fit = with_start(with_new_data(fit, new_data, exog, risk_free), start)
-    if not parameter_uncertainty:
-        fit = fit.at_mean()
-    return predictive_of(fit, horizon, draws, exog, seeded(random_seed)).report_ended()
+    return fit if parameter_uncertainty else fit.at_mean()
 
 
 def predictive_of(
     fit: Fitted, horizon: int, draws: int | None, exog: Any, rng: np.random.Generator
 ) -> Predictive:
     """Simulate a fit forward, and compound the result."""
-    simulate, assets = fit.family.ability("simulate"), fit.assets
+    assets, trading = fit.assets, trading_of(fit)
     require_count(horizon, "horizon", most=limits.HORIZON)
     draws = _default_draws(horizon, len(assets)) if draws is None else draws
     require_count(draws, "draws", least=2, most=limits.DRAWS)
@@ -122,23 +143,27 @@ def predictive_of(
         f"Simulating {draws:,} paths of {horizon:,} periods for {len(assets):,} assets",
         "ask for fewer draws or a shorter horizon",
     )
-    simulation = simulate(fit, Ahead(horizon, repeats, rng, coming_regressors(fit, exog, horizon)))
-    if fit.family in users_families():
-        _require_shapes(simulation, fit, repeats, horizon)
-    paths = simulation.paths.reshape(-1, horizon, len(assets))
-    kept = np.linspace(0, len(paths) - 1, draws).round().astype(int)
-    if len(paths) > draws:
-        paths = paths[kept]
+    ahead = Ahead(horizon, repeats, rng, coming_regressors(fit, exog, horizon))
+    simulation = _simulated(fit, ahead)
+    raw = simulation.paths.reshape(-1, horizon, len(assets))
+    kept = np.linspace(0, len(raw) - 1, draws).round().astype(int)
+    if len(raw) > draws:
+        raw = raw[kept]
     with np.errstate(over="ignore", invalid="ignore"):
-        paths = _floored(fit.convention.to_simple(paths))
+        paths, ruinous = _floored(fit.convention.to_simple(raw))
         totals = paths[:, 0] if horizon == 1 else np.prod(1 + paths, axis=1) - 1
-        mean, cov, conditional = horizon_moments(simulation, fit.convention, horizon)
-    if not (np.isfinite(totals).all() and np.isfinite(cov).all()):
-        raise InputError(f"The model explodes within {horizon} periods; use a shorter horizon.")
+        closed = horizon_moments(simulation, fit.convention, horizon)
+        if not (np.isfinite(totals).all() and np.isfinite(closed[1]).all()):
+            raise InputError(f"The model explodes within {horizon} periods; use a shorter horizon.")
+        steady = ahead.exog is None or not np.ptp(ahead.exog.to_numpy(), axis=0).any()
+        drawn = Paths(raw, paths, totals, kept, regular=steady and not ruinous)
+        mean, cov, conditional = agreeing(closed, drawn, simulation, fit)
     factors = None
     if simulation.factors is not None:
         factors, cov = _factor_form(fit, simulation, conditional, kept).with_pooled(cov)
     dates = [table.index[-1] for table in fit.tables.values() if has_dates(table)]
+    if trading.as_of:  # the last returns may all have been left out
+        dates.append(pd.Timestamp(trading.as_of))
     return Predictive(
         mean=pd.Series(mean, assets),
         cov=pd.DataFrame(cov, assets, assets),
@@ -155,8 +180,18 @@ def predictive_of(
         conditional=conditional,
         factors=factors,
         missing=_missing_moments(simulation, fit.convention.kind),
-        ended=assets[assets.isin(trading_of(fit).ended)],
+        ended=assets[assets.isin(trading.ended)],
     )
+
+
+def _simulated(fit: Fitted, ahead: Ahead) -> Simulation:
+    """Run the model, and allow for markets that close at different hours."""
+    simulation = fit.family.ability("simulate")(fit, ahead)
+    if fit.family in users_families():
+        _require_shapes(simulation, fit, ahead.repeats, ahead.horizon)
+    if lags := fit.options.get("lead_lag"):
+        return synchronised(simulation, LeadLag(**lags), ahead.horizon)
+    return simulation
 
 
 def _factor_form(
@@ -205,10 +240,10 @@ def _default_draws(horizon: int, assets: int) -> int:
     return max(_LEAST_DEFAULT_DRAWS, min(wanted, _DEFAULT_PATH_NUMBERS // (horizon * assets)))
 
 
-def _floored(paths: np.ndarray) -> np.ndarray:
-    """Stop a path that loses everything: its return is -1, and 0 from then on."""
+def _floored(paths: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Stop a path that loses everything: its return is -1, and 0 from then on. Tell if many do."""
     if not (paths <= -1).any():
-        return paths
+        return paths, False
     ruined = np.logical_or.accumulate(paths <= -1, axis=1)
     if (share := ruined[:, -1].mean(axis=0).max()) > _MOST_RUINED_SHARE:
         report(
@@ -217,4 +252,4 @@ def _floored(paths: np.ndarray) -> np.ndarray:
         )
     paths = np.maximum(paths, -1)
     paths[:, 1:][ruined[:, :-1]] = 0
-    return paths
+    return paths, bool(share > _MOST_RUINED_SHARE)

@@ -10,6 +10,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.shape import SpecifyShape
 
+from bayesfin.data.lead_lag import LeadLag
 from bayesfin.data.returns import Returns
 from bayesfin.errors import InputError
 from bayesfin.kernels.graphs import fingerprint, unviewed
@@ -22,6 +23,7 @@ ABILITIES = (
     *("simulate", "exact", "log_likelihood", "joint_log_likelihood", "one_step", "onwards"),
     *("volatility", "regimes", "jumps", "correlations", "predict", "start"),
     *("impulse_responses", "factor_scores", "subsets", "views", "belief", "also_pricing"),
+    "log_evidence",
 )
 
 
@@ -55,6 +57,7 @@ class Family:
         chained: bool = False,
         method: str = "nuts",
         log_evidence: float | None = None,
+        lead_lag: bool = True,
         **options: Any,
     ) -> pm.Model:
         """Mark a finished model as one of this family, and return it.
@@ -87,6 +90,9 @@ class Family:
         log_evidence : float, optional
             The log marginal likelihood, where the prior is proper and it has a closed form. Give
             it with `returns.table` in the input's own unit; that table's Jacobian is added here.
+        lead_lag : bool
+            Whether forecasts allow for markets that close at different hours, where the returns
+            show that. Pass False for a model in which one asset's return already follows another's.
         **options
             Whatever the family's functions need to know, as JSON values. `of_all_dates` lists
             data that grows with the sample yet has no date axis, which a refit takes from the fit.
@@ -96,6 +102,9 @@ class Family:
             log_evidence += np.nansum(jacobian)
         if returns is not None:
             options["trading"] = returns.trading.stored()
+            table, per_year = returns.table, returns.convention.periods_per_year
+            if lead_lag and (lags := LeadLag.detect(table, per_year, returns.others.get("X"))):
+                options["lead_lag"] = asdict(lags)
         spec = {
             "model": self.name,
             "name": model.prefix,

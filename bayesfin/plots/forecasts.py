@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesfin.data.returns import check_returns
+from bayesfin.data.returns import earned_returns
 from bayesfin.data.tables import has_dates
 from bayesfin.errors import InputError
 from bayesfin.labels import by_name, listing, require_names, when
@@ -83,7 +83,7 @@ def fan(
 
 def _past(history: Any, predictive: Predictive, assets: pd.Index) -> np.ndarray:
     """Give each asset's recent value, relative to that on the forecast's date."""
-    table = check_returns(history, "history").table
+    table = earned_returns(history, "history")
     if len(predictive.assets) == 1 == table.shape[1]:
         table = table.set_axis(assets, axis=1)
     require_names(table.columns.intersection(assets), assets, "history")

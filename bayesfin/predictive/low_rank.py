@@ -100,10 +100,10 @@ class FactorCovariance:
 type Covariance = np.ndarray | FactorCovariance
 
 
-def total_covariance(means: np.ndarray, covs: FactorCovariance) -> np.ndarray:
+def total_covariance(means: np.ndarray, covs: Covariance) -> np.ndarray:
     """Give the covariance of an even mixture: the mean of `covs`, plus that of the `means`."""
     deviations = means - means.mean(axis=0)
-    return covs.mean() + deviations.T @ deviations / len(means)
+    return covs.mean(axis=0) + deviations.T @ deviations / len(means)
 
 
 def condensed(cov: np.ndarray, specific: np.ndarray, factors: int) -> FactorCovariance | None:

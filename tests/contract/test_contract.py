@@ -16,7 +16,7 @@ from bayesfin.kernels.shortcuts import take_shortcuts
 from tests.helpers import (
     STANDARD_ERRORS,
     UNCOMPILED,
-    assert_mean,
+    assert_moments_of_draws,
     assert_same_mean,
     jittered_point,
     uncompiled,
@@ -222,16 +222,18 @@ def test_save_and_load_lose_nothing(name, case, tmp_path):
     assert before.as_of == after.as_of
 
 
-@pytest.mark.parametrize("horizon", [1, 5])
-def test_forecast_moments_agree_with_its_draws(name, case, horizon):
-    predictive = forecast(case, fitted(name)[1], horizon=horizon, draws=40_000)
+@pytest.mark.parametrize(
+    ("horizon", "count"),
+    [(1, 40_000), (5, 40_000), (60, 8000), pytest.param(252, 20_000, marks=pytest.mark.slow)],
+)
+def test_forecast_moments_agree_with_its_draws(name, case, horizon, count):
+    predictive = forecast(case, fitted(name)[1], horizon=horizon, draws=count)
     draws = predictive.draws.to_numpy()
-    assert predictive.paths.shape == (40_000, horizon, len(predictive.mean))
+    assert predictive.paths.shape == (count, horizon, len(predictive.mean))
     np.testing.assert_allclose(
         np.prod(1 + predictive.paths.to_numpy(), axis=1) - 1, draws, atol=1e-12
     )
-    assert_mean(draws[None], predictive.mean)
-    assert_mean((draws - predictive.mean.to_numpy())[None] ** 2, np.diag(predictive.cov))
+    assert_moments_of_draws(predictive)
 
 
 @pytest.mark.slow

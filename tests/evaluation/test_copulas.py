@@ -5,7 +5,7 @@ from scipy import stats
 
 import bayesfin as bf
 from bayesfin.evaluation import dependence
-from tests.helpers import STANDARD_ERRORS
+from tests.helpers import STANDARD_ERRORS, assert_moments_of_draws
 
 CORR = np.array([[1, 0.7, -0.3], [0.7, 1, 0], [-0.3, 0, 1]])
 PAIR = bf.datasets.sp500().to_frame().join(bf.datasets.nasdaq())[-600:]
@@ -161,3 +161,28 @@ def test_a_regression_margin_takes_the_regressors_that_follow_new_data():
     found = bf.copula(fits).forecast(draws=200, new_data=news, exog={"b": PAIR["SP500"]})
     alone = bf.forecast(fits["b"], draws=200, exog=dict(PAIR[["SP500"]].iloc[-1]))
     assert found.mean["b"] == pytest.approx(alone.mean.item())
+
+
+@pytest.mark.parametrize("horizon", [1, 21])
+def test_the_covariance_is_that_of_the_draws(joined, horizon):
+    assert_moments_of_draws(bf.forecast(joined, horizon, random_seed=1))
+
+
+def test_lognormal_margins_have_their_known_correlation():
+    sigma = np.array([0.2, 0.5, 0.8])
+    margins = np.exp(np.outer(stats.norm.ppf((np.arange(200_000) + 0.5) / 200_000), sigma))
+    found = dependence.linear_correlations(CORR[None], np.array([np.inf]), margins)
+    expected = dependence.unit_diagonal(np.expm1(CORR * np.outer(sigma, sigma)))
+    np.testing.assert_allclose(found, expected, atol=0.002)
+
+
+def test_another_seed_trades_under_one_percent_of_fifty_assets():
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=(300, 1)) * rng.uniform(0.5, 1.5, 50) + rng.normal(size=(300, 50))
+    table = pd.DataFrame(values / 100, PAIR.index[:300]).add_prefix("stock ")
+    fits = {name: normal(table[name]) for name in table}
+    first, second = (
+        bf.portfolio.min_variance(bf.copula(fits, random_seed=s).forecast(random_seed=s)).weights
+        for s in (1, 2)
+    )
+    assert (first - second).abs().sum() < 0.01

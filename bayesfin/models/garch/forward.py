@@ -102,12 +102,13 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     # A shock acts on its own period and on those that are left after it.
     total = widening * np.sum(impulses.cumsum(axis=1)[:, ::-1] ** 2 * variances, axis=1)
     within_periods = np.sum(np.cumsum(impulses**2, axis=1)[:, ::-1] * variances, axis=1)
+    correlated = "risk_premium" in fit.draws or impulses[:, 1:].any()
     return Simulation(
         paths[..., None],
         means.sum(axis=1)[:, None],
         total[:, None, None],
         {"volatility": sds},
-        serial_cov=(total - within_periods)[:, None, None],
+        serial_cov=(total - within_periods)[:, None, None] if correlated else None,
         missing=LAWS[fit.options["errors"]].missing(fit.draws),
     )
 
