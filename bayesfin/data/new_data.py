@@ -42,8 +42,14 @@ def screen_new_data(old: pd.DataFrame, new: pd.DataFrame, convention: Convention
         new = new[new.index > old.index[-1]]
     before = old[new.columns].iloc[-_RECENT:]
     before = before[~before.index.isin(new.index)]
-    terms = {"kind": convention.kind, "scale": convention.scale, "trust": convention.trust}
-    screen_moves(pd.concat([before, new]), "new_data", known=len(before), **terms)
+    screen_moves(
+        pd.concat([before, new]),
+        "new_data",
+        kind=convention.kind,
+        scale=convention.scale,
+        trust=convention.trust,
+        known=len(before),
+    )
 
 
 def require_same_scale(old: pd.DataFrame, new: pd.DataFrame, convention: Convention) -> None:

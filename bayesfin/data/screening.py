@@ -34,7 +34,7 @@ _MOST_MARKET_MOVE = 0.6
 # A 3-for-2 split is not here: real falls of a third are more common than it is.
 _SPLITS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 1000])
 _SDS_FROM_SPLIT, _LEAST_SD = 4, 0.005
-_MOST_FROM_HALVING = 0.15  # of its size
+_MOST_FROM_HALVING, _MOST_BESIDE_SPLIT = 0.15, 0.25  # of its size
 _MOST_NAMED = 5
 
 _screened: ContextVar[bool] = ContextVar("screened", default=False)
@@ -123,7 +123,10 @@ def screen_moves(
 
 @dataclass(frozen=True)
 class _Move:
-    """A large log return, with the standard deviations on its wilder and its calmer side."""
+    """A large log return, with the standard deviations on its wilder and its calmer side.
+
+    It is `alone` if the few returns next to it are much smaller, or only undo it.
+    """
 
     name: Hashable
     date: Hashable
@@ -131,6 +134,7 @@ class _Move:
     size: float
     sd: float
     calm_sd: float
+    alone: bool
 
     @property
     def stands_out(self) -> bool:
@@ -147,7 +151,7 @@ class _Move:
         if self.ratio == 2:  # where most real crashes lie
             room = min(room, _MOST_FROM_HALVING * np.log(2))
         near = abs(abs(self.size) - np.log(self.ratio)) < room
-        return self.stands_out and (near or self.size > _SURE_RISE)
+        return self.stands_out and ((near and self.alone) or self.size > _SURE_RISE)
 
     def is_undone_by(self, later: "_Move") -> bool:
         size, run = min(abs(self.size), abs(later.size)), later.row - self.row
@@ -177,7 +181,11 @@ def _large_moves(logs: pd.Series) -> list[_Move]:
         if not usual:  # of so few, the two that a wrong price makes would move the median
             usual = [np.median(np.sort(sizes)[:-2]) if len(sizes) > 2 else np.inf]
         row, sds = int(traded[at]), np.array(usual) / _MEDIAN_OF_NORMAL_SIZE
-        moves.append(_Move(logs.name, logs.index[row], row, values[row], sds.max(), sds.min()))
+        shares = values[traded[np.r_[max(at - 3, 0) : at, at + 1 : min(at + 4, len(traded))]]]
+        shares = shares / values[row]
+        alone = bool(((abs(shares) < _MOST_BESIDE_SPLIT) | (abs(shares + 1) < 0.1)).all())
+        date = logs.index[row]
+        moves.append(_Move(logs.name, date, row, values[row], sds.max(), sds.min(), alone))
     return moves
 
 

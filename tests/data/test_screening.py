@@ -89,7 +89,9 @@ def test_a_split_is_named_and_left_as_it_is(factor, split):
     bf.baselines.sample_moments(returns, trust=["B"])
 
 
-@pytest.mark.parametrize("moves", [[-0.22], [-0.35], [-0.6], [-0.45, 0.6], [0.7], CRISIS])
+@pytest.mark.parametrize(
+    "moves", [[-0.22], [-0.35], [-0.6], [-0.45, 0.6], [0.7], [-0.3, -0.66], CRISIS]
+)
 def test_real_crashes_pass_in_silence(moves):
     returns = changes(PRICES)
     returns.iloc[150 : 150 + len(moves), 1] = moves

@@ -36,7 +36,7 @@ _IN_WORDS = (
     rf"(\d\d?(st|nd|rd|th)?{_GAP})?)\d{{2,4}}"
 )
 # These could as well be prices, so they count only under a name that says "date".
-_COUNTS = rf"{_YEAR}|\d{{5}}(\.0+)?|\d{{9,10}}|\d{{12,13}}|\d\d\.{_YEAR}"
+_COUNTS = rf"({_YEAR}|\d{{5}})(\.0+)?|\d{{9,10}}|\d{{12,13}}|\d\d\.{_YEAR}"
 # A year and its month as one number, in text or in a workbook. 1871.1 is October.
 _YEAR_DOT_MONTH = rf"{_YEAR}([.,]({_MONTH}|1)|{_MONTH}e-2|1e-1)"
 
@@ -137,6 +137,7 @@ def _tokens(days: pd.Index) -> pd.Index:
     if days.str.fullmatch(_YEAR_DOT_MONTH).all():
         digits = days.str.replace(r"[.,]|e-\d", "", regex=True)
         return digits.str.ljust(6, "0")
+    days = days.str.replace(r"^(\d{4})\.0+$", r"\1", regex=True)
     days = days.str.casefold().str.replace(r"^[^\d,]+, |(?<=\d)(st|nd|rd|th)\b", "", regex=True)
     days = pd.Index([" ".join(re.findall(r"\d+|[^\W\d年月日]+", day)) for day in days], dtype=str)
     days = days.str.replace(r"^q (\d) (\d+)$", r"\2 q \1", regex=True)

@@ -51,7 +51,7 @@ def _keyed_rows(sample: str, separator: str, are_keys: CellTest) -> tuple[int, i
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     keyed, keys = np.unique(owners[are_keys(cells)], return_counts=True)
     widths = [len(rows[row]) for row in keyed]
-    return max(len(keyed), keys.max(initial=0)), int(np.bincount(widths or [1]).argmax())
+    return max(len(keyed), int(keys.max(initial=0))), int(np.bincount(widths or [1]).argmax())
 
 
 def _first_lines(text: str, separator: str) -> np.ndarray:

@@ -82,14 +82,19 @@ def _with_month(dates: Column, columns: list[Column]) -> tuple[Column, list[Colu
     found = {_DATE_PARTS.get(plain(column.name)): column for column in columns[:4][::-1]}
     keys = ["month", "day"] if "month" in found else ["quarter"]
     parts = [found[key] for key in keys if key in found]
-    texts = [pc.utf8_trim_whitespace(part.cells.cast(pa.string())) for part in parts]
-    if not parts or not matches(dates.cells, YEAR).all():
+    if not parts:
+        return dates, columns
+    years, *texts = (
+        pc.replace_substring_regex(part.cells.cast(pa.string()), r"^\s+|(\.0+)?\s*$", "")
+        for part in [dates, *parts]
+    )
+    if not matches(years, YEAR).all():
         return dates, columns
     if not matches(texts[0][:1], r"^(\d\d?|[Qq]\d|\pL{3,}\.?)$")[0]:  # M is also a ticker
         return dates, columns
     if keys == ["quarter"]:
         texts = [pc.replace_substring_regex(texts[0], r"^(\d)$", r"Q\1")]
-    cells = pc.binary_join_element_wise(dates.cells, *texts, " ")
+    cells = pc.binary_join_element_wise(years, *texts, " ")
     name = " and ".join(column.name for column in [dates, *parts])
     return Column(name, cells, dates.lines), [c for c in columns if c not in parts]
 
@@ -160,7 +165,10 @@ def build_frame(section: Section, dayfirst: bool | None, decimal: str | None) ->
     unused = [column.name for column in texts if column is not tickers]
     columns = [column for column in columns if column is not tickers and column.name not in unused]
     if not columns:
-        raise InputError(f"no column holds numbers; found only text in {listing(unused)}.")
+        names = [column.name for column in section.columns if column.name]
+        raise InputError(
+            f"no column holds values; beside the dates there is only {listing(names)}."
+        )
 
     english = section.separator == "," and not matches(date_column.cells[:1], r"^\s*\d+\.\d+\.")[0]
     values, percent = read_numbers(columns, decimal, english)

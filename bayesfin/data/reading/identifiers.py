@@ -25,9 +25,10 @@ _CODE = r"^\s*\d[0-9A-Z]*([-.: ][A-Z]+)?\s*$"  # such as 0700.HK or 67066G10
 
 def holds_codes(column: Column) -> bool:
     """Whether a column holds identifiers that start with a digit, and that aren't all numbers."""
-    if not pa.types.is_string(column.cells.type) or matches(column.cells[:20], _FRACTION).any():
+    if not pa.types.is_string(column.cells.type) or not (cells := column.cells.drop_null()):
         return False
-    cells = column.cells.drop_null()
+    if not re.match(_CODE, cells[0].as_py()):  # spares a column of prices the work below
+        return False
     labels = cells.unique()
     if not matches(labels, _CODE).all():
         return False
@@ -52,18 +53,22 @@ def ticker_column(
         # One whole number under a ticker such as ID may be a price.
         single = (c for c in named if len(_labels(c)) == 1 and (c in texts or len(dates) > 1))
         return next(single, None)
-    unnamed = [column for column in texts if _recurs(column) and not column.cells.null_count]
-    for column in named + unnamed:
-        if _tells_apart(column, dates):
+    unnamed = [
+        column
+        for column in texts
+        if column not in named and _recurs(column) and not column.cells.null_count
+    ]
+    if len(candidates := named + unnamed) > 1:
+        candidates = [column for column in candidates if _tells_apart(column, dates)] or candidates
+    if candidates:
+        return candidates[0]  # any gaps or repeats are refused later
+    # Whole numbers are codes if, with the dates, they make up most of a full table.
+    for column in columns[:3]:
+        labels = _labels(column)
+        full = len(labels) * dates.nunique() <= 2 * len(dates) and _recurs(column)
+        if full and matches(labels, r"^ *\d+ *$").all() and _tells_apart(column, dates):
             return column
-    if not named and not unnamed:
-        # Whole numbers are codes if, with the dates, they make up most of a full table.
-        for column in columns[:3]:
-            labels = _labels(column)
-            full = len(labels) * dates.nunique() <= 2 * len(dates) and _recurs(column)
-            if full and matches(labels, r"^ *\d+ *$").all() and _tells_apart(column, dates):
-                return column
-    return next(iter(named + unnamed), None)  # whose gaps or repeats are then refused
+    return None
 
 
 def _labels(column: Column) -> pa.Array:
@@ -81,7 +86,8 @@ def _is_named(column: Column, is_text: bool) -> bool:
         return False
     # Numbers under a name such as "Stock" are prices, unless they are whole and recur.
     labels = _labels(column)
-    return is_text or (2 * len(labels) <= len(column.cells) and matches(labels, r"^ *\d+ *$").all())
+    recur = 2 * len(labels) <= len(column.cells)
+    return is_text or (recur and bool(matches(labels, r"^ *\d+ *$").all()))
 
 
 def _preference(column: Column) -> float:

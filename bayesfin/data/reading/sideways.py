@@ -27,7 +27,7 @@ def find_date_row(grid: Grid) -> int | None:
         return matches(cells, pattern).reshape(len(corner), -1).T
 
     dated, years, numbers = found(PLAIN_DATE), found(YEAR), found(r"\d")
-    for row in np.flatnonzero(years.sum(axis=1) > 2):
+    for row in map(int, np.flatnonzero(years.sum(axis=1) > 2)):
         texts = [corner[place][row].as_py() for place in np.flatnonzero(years[row])]
         dated[row] |= years[row] & (abs(np.diff([*map(int, texts)])) == 1).all()
     row = int(dated.sum(axis=1).argmax())

@@ -100,12 +100,13 @@ def test_padded_decimals_under_numeric_codes(read):
         "Date,P\n1871.09,1.5\n1871.1,2.5\n1871.11,3.5\n",
         "Date;P\n1871,09;1,5\n1871,10;2,5\n1871,11;3,5\n",
         "Year,Month,P\n1871,9,1.5\n1871,10,2.5\n1871,11,3.5\n",
+        "Year,Month,P\n1871.0,9.0,1.5\n1871.0,10.0,2.5\n1871.0,11.0,3.5\n",
         "Month,Year,P\nSep,1871,1.5\nOct,1871,2.5\nNov,1871,3.5\n",
         "Year,Month,Day,P\n1871,9,30,1.5\n1871,10,31,2.5\n1871,11,30,3.5\n",
         "Year,Month,Date,P\n1871,9,1871-09-30,1.5\n1871,10,1871-10-31,2.5\n1871,11,1871-11-30,3.5\n",
         xls([["Stock data"], ["Date", "P"], [1871.09, 1.5], [1871.1, 2.5], [1871.11, 3.5]]),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_year_and_month(read, content):
     table = read(content)
