@@ -8,6 +8,7 @@ import pytest
 import bayesfin as bf
 from bayesfin.cli import risk_report, volatility
 from bayesfin.cli.book_file import read_weights
+from bayesfin.data.returns import check_returns
 from tests.contract.cases.dcc_garch import RETURNS
 
 ASSETS = pd.Index(["Öl", "B, Inc.", "C"])
@@ -76,7 +77,8 @@ def test_other_columns_add_no_dates_and_no_faults(run, monkeypatch):
 
     monkeypatch.setattr(risk_report, "fit", stop)
     run("risk prices.csv --prices --weights SP500=1,NASDAQ=1", code=2)
-    pd.testing.assert_frame_equal(seen[0], RETURNS[1:], check_index_type=False)
+    read = check_returns(seen[0]).table
+    pd.testing.assert_frame_equal(read, RETURNS[1:], check_index_type=False)
 
 
 @pytest.mark.slow

@@ -115,7 +115,7 @@ def test_risk_takes_each_model(run, model):
     ("line", "message"),
     [
         ("allocate absent.csv", "absent.csv"),
-        ("allocate returns.csv --prices", "zero or negative on 2007-"),
+        ("allocate returns.csv --prices", "looks like returns, not prices; leave out --prices"),
         ("allocate returns.csv --prices --unit percent", "no effect with --prices"),
         ("allocate --prices", "describes a FILE"),
         ("allocate returns.csv --risk-free 4", "--risk-free 4 is not an annual decimal"),
