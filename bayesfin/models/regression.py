@@ -1,5 +1,7 @@
 """Linear regression."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -9,7 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesfin.data.regressors import check_regressors, new_rows, with_constant
-from bayesfin.data.returns import ReturnsOptions, check_returns
+from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
 from bayesfin.data.tables import require_dates, require_variation
 from bayesfin.errors import InputError
 from bayesfin.models.calls import refittable
@@ -19,9 +21,11 @@ from bayesfin.models.parts.choosing import LinearPriors, choose_priors
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
 from bayesfin.models.parts.densities import ByDate, DatedLaw
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
+from bayesfin.models.parts.gaps import quickest_method, require_histories
 from bayesfin.models.parts.groups import Groups, coming_group, group_codes, groups_of_rows
 from bayesfin.models.parts.linear import (
     LinearPrior,
+    data_with_gaps,
     draw_errors,
     expected_responses,
     observe,
@@ -31,8 +35,8 @@ from bayesfin.models.registry import register
 from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.defaults import weak_regression
 from bayesfin.priors.empirical import GPrior
-
-_MOST_RESPONSES_FOR_NUTS = 100
+from bayesfin.priors.gibbs import Gibbs
+from bayesfin.priors.histories import Chain, PosteriorMoments, are_nested
 
 
 @refittable
@@ -48,7 +52,8 @@ def regression(
 ) -> pm.Model:
     """Model y = intercept + X beta + sigma z, where z has variance one.
 
-    Several responses have a full error covariance, `cov`, in place of `sigma`.
+    Several responses have a full error covariance, `cov`, in place of `sigma`. A gap in one of
+    them is integrated out, unless `priors` is a joint prior, which takes the complete dates.
 
     Parameters
     ----------
@@ -82,13 +87,17 @@ def regression(
     law, others = choose_law(errors, ELLIPTICAL), {"X": check_regressors(X, "X")}
     if groups is not None:
         others["groups"], labels = group_codes(groups)
-    checked = check_returns(y, "y", others, surely_returns=False, **reading).complete_dates()
+    checked = check_returns(y, "y", others, surely_returns=False, **reading)
+    checked = _usable(checked, gaps=priors is None or isinstance(priors, Mapping))
     Y, regressors = checked.table, checked.others["X"]
     require_dates(len(Y), 3, "regression")
     require_variation(regressors, "X")
     require_variation(Y, "y")
     design, several = with_constant(regressors), Y.shape[1] > 1
-    arrays, columns = (design.to_numpy(), Y.to_numpy()), slice(None) if several else 0
+    if gaps := bool(Y.isna().any(axis=None)):
+        require_histories(Y, np.ones(len(Y)), "regression")
+    arrays = design.to_numpy(), _roughly_filled(design.to_numpy(), Y.to_numpy())
+    columns = slice(None) if several else 0
     given, prior = choose_priors(
         priors,
         ["intercept", "beta", "cov" if several else "sigma", *law.names],
@@ -120,7 +129,7 @@ def regression(
         intercept = linear.intercept("intercept", whitener, asset, beta)
         observe(
             "y",
-            data("observed_y", Y.iloc[:, columns], *dims),
+            (data_with_gaps if gaps else data)("observed_y", Y.iloc[:, columns], *dims),
             dims,
             X=pt.concatenate([pt.ones((x.shape[0], 1)), x], axis=1),
             B=pt.concatenate([intercept, beta]),
@@ -129,9 +138,12 @@ def regression(
             shape=law.declare(given),
             near=linear.guide.mean,
             sd=sd,
+            gaps=gaps,
         )
         inexact = "groups= has no closed-form posterior" if grouped else why_inexact(given, errors)
-        if not inexact:
+        if not inexact and gaps:
+            store_posterior(prior, "prior")
+        elif not inexact:
             store_posterior(linear.guide)
 
     has_g = isinstance(priors, GPrior) and not inexact
@@ -142,11 +154,40 @@ def regression(
         response="y",
         sampler={"adaptation": "low_rank"} if grouped else linear.sampler(),
         inexact=inexact,
-        method="exact" if Y.shape[1] > _MOST_RESPONSES_FOR_NUTS else "nuts",
-        log_evidence=prior.log_evidence(*arrays) if prior.proper and not inexact else None,
+        method=quickest_method(Y),
+        log_evidence=_log_evidence(prior, design, Y) if prior.proper and not inexact else None,
+        gibbs=not are_nested(Y.notna().to_numpy()),
         errors=errors,
         against_intercept=_against_intercept(prior, *arrays) if has_g else None,
     )
+
+
+def _usable(checked: Returns, gaps: bool) -> Returns:
+    """Keep the dates with every regressor, and every response or, with `gaps`, any."""
+    table = checked.table
+    if not gaps or table.shape[1] == 1:
+        return checked.complete_dates()
+    kept = replace(checked, table=table.fillna(0).where(table.notna().any(axis=1), axis=0))
+    kept = kept.complete_dates()
+    return replace(kept, table=table.loc[kept.table.index])
+
+
+def _roughly_filled(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """Fill gaps well enough to scale a weak prior and to guide the sampler."""
+    Y = Y.copy()
+    for y in Y.T:
+        if (missing := np.isnan(y)).any():
+            fitted = X @ np.linalg.lstsq(X[~missing], y[~missing])[0]
+            # Reusing the residuals keeps their variance.
+            y[missing] = fitted[missing] + np.resize((y - fitted)[~missing], missing.sum())
+    return Y
+
+
+def _log_evidence(prior: NormalInverseWishart, X: pd.DataFrame, Y: pd.DataFrame) -> float | None:
+    """Give the log marginal likelihood, which has no closed form with scattered gaps."""
+    if not are_nested(present := Y.notna().to_numpy()):
+        return None
+    return Chain.of(prior).for_histories(present).log_evidence(X.to_numpy(), Y.to_numpy())
 
 
 def _against_intercept(prior: NormalInverseWishart, X: np.ndarray, Y: np.ndarray) -> float:
@@ -156,7 +197,12 @@ def _against_intercept(prior: NormalInverseWishart, X: np.ndarray, Y: np.ndarray
 
 
 def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    B, cov = stored_posterior(fit).draw(size, rng)
+    if "prior_df" in fit.constants:
+        X, Y = with_constant(fit.tables["X"]).to_numpy(), fit.returns.to_numpy()
+        gibbs = Gibbs(Chain.of(stored_posterior(fit, "prior")), X, Y, np.ones(len(Y)))
+        B, cov, _ = gibbs.draw(size, rng, PosteriorMoments.of_constant(X.shape[1]))
+    else:
+        B, cov = stored_posterior(fit).draw(size, rng)
     if len(fit.assets) > 1:
         return {"cov": cov, "beta": B[:, 1:], "intercept": B[:, 0]}
     return {"sigma": np.sqrt(cov[:, 0, 0]), "beta": B[:, 1:, 0], "intercept": B[:, 0, 0]}

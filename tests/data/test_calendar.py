@@ -138,7 +138,7 @@ def test_bills_that_rest_at_zero_stay():
 def test_a_month_end_fund_is_named_and_the_remedy_works(filled):
     fund = walk(PRICES.index, name="fund").groupby(PRICES.index.to_period("M")).tail(1)
     prices = PRICES.join(fund).ffill() if filled else PRICES.join(fund)
-    with pytest.raises(bf.InputError, match="'fund' is priced less.*frequency=\"monthly\""):
+    with pytest.raises(bf.InputError, match=r"'fund' is priced less.*frequency=\"monthly\""):
         bf.models.mean_covariance(bf.to_returns(prices))
     monthly = check_returns(bf.to_returns(prices, frequency="monthly"))
     np.testing.assert_allclose(monthly.table, prices.loc[fund.index].pct_change()[1:])

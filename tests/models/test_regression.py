@@ -1,3 +1,4 @@
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -279,3 +280,34 @@ def test_an_array_is_never_matched_with_other_labels(rows):
         model = bf.models.regression(*alike)
         idata = bf.fit(model, method="exact", random_seed=1, progress=False)
         assert idata.posterior["beta"].mean() == pytest.approx(2, abs=0.05)
+
+
+def ragged_responses():
+    factors = bf.datasets.factors()[-120:]
+    Y = bf.datasets.industries().iloc[-120:, :4]
+    gaps = np.random.default_rng(0).random(Y.shape) < [0, 0.1, 0.1, 0.15]
+    return Y.mask(gaps), factors[["Mkt-RF"]]
+
+
+@pytest.mark.filterwarnings("ignore:After a gap")
+def test_gaps_in_other_responses_cost_a_whole_one_nothing():
+    Y, X = ragged_responses()
+    idata = bf.fit(bf.models.regression(Y, X), random_seed=1, progress=False)
+    assert idata.observed_data.sizes["date"] == 120
+    slope, beta = (
+        np.polyfit(X.iloc[:, 0], Y.iloc[:, 0], 1)[0],
+        idata.posterior["beta"].values[..., 0, 0],
+    )
+    # The weak prior moves it by under a thousandth.
+    assert beta.mean() == pytest.approx(slope, abs=4.5 * beta.std() / beta.size**0.5 + 1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:After a gap")
+def test_imputing_gaps_agrees_with_integrating_them_out():
+    model = bf.models.regression(*ragged_responses())
+    fits = [bf.fit(model, method=x, random_seed=1, progress=False) for x in ("exact", "nuts")]
+    for name in ("beta", "intercept", "cov"):
+        means = [fit.posterior[name].mean(["chain", "draw"]) for fit in fits]
+        errors = [az.mcse(fit, var_names=name)[name] for fit in fits]
+        assert (abs(means[0] - means[1]) < 4.5 * np.hypot(*errors)).all()
