@@ -2,6 +2,7 @@
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -138,3 +139,11 @@ def assert_gradient(model, step=1e-6):
         way = rng.standard_normal(np.shape(x))
         up, down = (density(point | {name: x + s * way})[0] for s in (step, -step))
         np.testing.assert_allclose(np.sum(slope * way), (up - down) / (2 * step), 1e-4, 1e-4)
+
+
+def without_spans(returns):
+    """Blank each return that follows a gap, as the models do; a listing's first one stays."""
+    table = pd.DataFrame(returns)
+    gaps = table.isna() & table.notna().cummax()
+    spans = gaps.shift(fill_value=False).to_numpy().reshape(np.shape(returns))
+    return returns * np.where(spans, np.nan, 1)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayesfin as bf
-from tests.helpers import assert_recovers, assert_same_mean, log_density
+from tests.helpers import assert_recovers, assert_same_mean, log_density, without_spans
 from tests.models.test_factor_model import assert_covered, fit, scipy_density, with_gaps
 
 RETURNS = bf.datasets.industries()[-48:]
@@ -22,7 +22,7 @@ def test_the_density_matches_scipy_with_the_previous_dates_exposures():
     mean, cov = np.array([0.01, 0.002, -0.003]), (np.eye(3) + 0.3) / 1e3
     sd = np.linspace(0.02, 0.04, 12)
     expected = []
-    for t, row in enumerate(returns.to_numpy()):
+    for t, row in enumerate(without_spans(returns).to_numpy()):
         X = np.column_stack([np.ones(12), SIZE, MOMENTUM.iloc[t]])
         expected += scipy_density(row[None], X @ mean, X @ cov @ X.T + np.diag(sd**2))
     found = log_density(model, "returns", factor_mean=mean, factor_cov=cov, specific_sd=sd)

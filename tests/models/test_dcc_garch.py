@@ -16,6 +16,7 @@ from tests.helpers import (
     jittered_point,
     log_density,
     uncompiled,
+    without_spans,
 )
 
 pytestmark = pytest.mark.xdist_group("dcc_garch")
@@ -24,7 +25,7 @@ dcc = bf.models.dcc_garch
 RETURNS = bf.datasets.sp500().to_frame().join(bf.datasets.nasdaq()).join(bf.datasets.oil())
 WHOLE = RETURNS.dropna()[-150:]
 GAPPY = WHOLE.copy()
-GAPPY.iloc[:40, 1] = GAPPY.iloc[70] = GAPPY.iloc[90:93, [0, 2]] = GAPPY.iloc[-1, 2] = np.nan
+GAPPY.iloc[:40, 1] = GAPPY.iloc[70:75] = GAPPY.iloc[90:93, [0, 2]] = GAPPY.iloc[-1, 2] = np.nan
 NORMAL = {
     "mu": [5e-4, 7e-4, -2e-4],
     "omega": [4e-6, 6e-6, 2e-5],
@@ -51,14 +52,15 @@ def at(returns, values=FULL, **options):
 
 
 def reference(returns, values=FULL, start=None):
-    return plain_loop(returns, values, (returns if start is None else start).var(ddof=0).to_numpy())
+    first = without_spans(returns if start is None else start).var(ddof=0)
+    return plain_loop(without_spans(returns), values, first.to_numpy())
 
 
 @pytest.mark.parametrize("returns", [WHOLE, GAPPY], ids=["whole", "gaps"])
 @pytest.mark.parametrize(("options", "values"), VARIANTS)
 def test_likelihood_equals_a_plain_loop(returns, options, values):
     model = dcc(returns, **options)
-    expected = reference(returns, values)[0][returns.notna().any(axis=1)]
+    expected = reference(returns, values)[0][without_spans(returns).notna().any(axis=1)]
     np.testing.assert_allclose(log_density(model, "returns", **values), expected, rtol=1e-10)
     assert log_density(model, "returns", total=True, **values) == pytest.approx(expected.sum())
 
@@ -81,7 +83,7 @@ def test_gradient_equals_finite_differences(route):
     if route == "sum":
         (cost,) = take_shortcuts([model.logp()])
     else:
-        cost = model.logp(model["returns"], sum=False)[0] @ np.cos(np.arange(149))
+        cost = model.logp(model["returns"], sum=False)[0] @ np.cos(np.arange(144))
     gradients = pt.grad(cost, model.value_vars)
     point, value, rng = jittered_point(model), uncompiled(model, [cost]), np.random.default_rng(0)
     for (name, x), gradient in zip(point.items(), uncompiled(model, gradients)(point), strict=True):

@@ -24,6 +24,7 @@ from tests.helpers import (
     log_density,
     mcse,
     uncompiled,
+    without_spans,
 )
 
 INDUSTRIES = bf.datasets.industries()
@@ -199,7 +200,7 @@ def test_with_observed_factors_a_dates_density_does_not_know_them():
     draw = {name: x.to_numpy()[0, 0] for name, x in idata.posterior.items()}
     B = draw["loadings"]
     cov = B @ draw["factor_cov"] @ B.T + np.diag(draw["specific_sd"] ** 2)
-    expected = scipy_density(returns.to_numpy(), draw["mu"], cov)
+    expected = scipy_density(without_spans(returns).to_numpy(), draw["mu"], cov)
     np.testing.assert_allclose(idata.log_likelihood["returns"][0, 0], expected)
     one = as_fitted(idata).thinned(1)
     del draw["mu"]

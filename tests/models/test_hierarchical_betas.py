@@ -3,17 +3,18 @@ import pytest
 from scipy import special, stats
 
 import bayesfin as bf
-from tests.helpers import assert_mean, log_density
+from tests.helpers import assert_mean, log_density, without_spans
 
 FACTORS = bf.datasets.factors()[["Mkt-RF", "HML"]][-48:]
 MARKET, RETURNS = FACTORS["Mkt-RF"], bf.datasets.industries().iloc[-48:, :6].copy()
 RETURNS.iloc[:42, 1] = RETURNS.iloc[10, 3] = np.nan
+SEEN = without_spans(RETURNS)
 
 
 def test_the_likelihood_equals_scipys():
     model, rng = bf.models.hierarchical_betas(RETURNS, FACTORS), np.random.default_rng(0)
     alpha, beta, sigma = rng.normal(0, 0.01, 6), rng.random((2, 6)), rng.uniform(0.02, 0.05, 6)
-    expected = np.nansum(stats.norm.logpdf(RETURNS, alpha + FACTORS.values @ beta, sigma), axis=1)
+    expected = np.nansum(stats.norm.logpdf(SEEN, alpha + FACTORS.values @ beta, sigma), axis=1)
     values = {"alpha": alpha, "beta": beta, "sigma": sigma}
     np.testing.assert_allclose(log_density(model, "returns", **values), expected, rtol=1e-10)
     assert log_density(model, "returns", total=True, **values) == pytest.approx(expected.sum())
@@ -23,9 +24,9 @@ def test_the_likelihood_equals_scipys():
 def test_known_errors_match_quadrature():
     model = bf.models.hierarchical_betas(RETURNS, MARKET, priors={"alpha": 0, "sigma": 0.03})
     idata = bf.fit(model, random_seed=1, progress=False)
-    squares = (MARKET**2 @ RETURNS.notna()).to_numpy(dtype=float)
-    own, noise = (MARKET @ RETURNS.fillna(0)).to_numpy() / squares, 0.03**2 / squares
-    unit = RETURNS.std().median() / MARKET.std()
+    squares = (MARKET**2 @ SEEN.notna()).to_numpy(dtype=float)
+    own, noise = (MARKET @ SEEN.fillna(0)).to_numpy() / squares, 0.03**2 / squares
+    unit = SEEN.std().median() / MARKET.std()
     centre, spread = (
         x[..., None] for x in np.meshgrid(np.linspace(-2, 4, 600), np.arange(0.0025, 4, 0.005))
     )

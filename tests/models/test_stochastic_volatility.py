@@ -12,6 +12,7 @@ from tests.helpers import (
     assert_recovers,
     assert_same_mean,
     log_density,
+    without_spans,
 )
 
 Y = bf.datasets.sp500()[-40:].to_numpy() * 100
@@ -64,6 +65,7 @@ def test_predictive_densities_equal_a_particle_filters(parts):
     y, rng = Y.copy(), np.random.default_rng(0)
     y[12] = np.nan
     point = bf.at_parameters(volatility_model(y, **options), values)
+    y = without_spans(y)
     runs = np.array([particle_filter(y, values, rng, 5000) for _ in range(60)])[None][
         :, :, np.isfinite(y)
     ]
