@@ -11,6 +11,7 @@ from pytensor.compile import Mode
 from pytensor.graph import graph_replace
 
 import bayesfin as bf
+from bayesfin.inference.trace import as_fitted
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.kernels.shortcuts import take_shortcuts
 
@@ -54,6 +55,12 @@ def assert_moments_of_draws(predictive):
     deviations = (predictive.draws - predictive.mean).to_numpy()[None] @ books
     assert_mean(deviations, 0)
     assert_mean(deviations**2, np.diag(books.T @ predictive.cov.to_numpy() @ books))
+
+
+def simulated(point, horizon, repeats):
+    """A model's own paths and moments of the sum of returns, before any compounding."""
+    fit = as_fitted(point)
+    return fit.family.ability("simulate")(fit, bf.Ahead(horizon, repeats, np.random.default_rng(1)))
 
 
 def at(model, outputs, **values):

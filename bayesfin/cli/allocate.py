@@ -38,6 +38,7 @@ def allocate(
     seed: o.Seed = None,
     output_format: o.Format = "table",
     plot: o.Plot = None,
+    frequency: o.Frequency = None,
     periods_per_year: o.PeriodsPerYear = None,
     section: o.Section = None,
     dayfirst: o.Dayfirst = None,

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 from scipy.sparse.linalg import svds
 
 # Regions show among the first few principal components, and the rest would add only noise.
@@ -15,6 +16,8 @@ _WINSORISED_AT = 3.0
 # A lead must be this many times its noise, in squares, and this large a correlation. World stock
 # indices lead each other by 0.2; small stocks trail large ones by half of that at most.
 _LEAST_SIGNAL, _LEAST_LEAD = 7.0, 0.1
+# No such average has an autocorrelation past one half, where a hedge would have no risk left.
+_MOST_CORRELATED = 0.45
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class LeadLag:
             X = _standardised(regressors.to_numpy())
             z = _standardised(z - X @ np.linalg.lstsq(X, z)[0])
         z = _standardised(z.clip(-_WINSORISED_AT, _WINSORISED_AT))
+        if not z.any():
+            return None
         axes = _principal_axes(z)
         scores = z @ axes
         today, before = scores[1:], scores[:-1]
@@ -65,8 +70,10 @@ class LeadLag:
 
     def over(self, horizon: int) -> np.ndarray:
         """Give the covariance of the components' sums over a horizon, for each of its periods."""
-        lagged = np.array(self.next_day)
-        return np.array(self.same_day) + (1 - 1 / horizon) * (lagged + lagged.T)
+        same_day, lagged = np.array(self.same_day), np.array(self.next_day)
+        autocorrelations, vectors = linalg.eigh((lagged + lagged.T) / 2, same_day)
+        gains = 2 * (1 - 1 / horizon) * autocorrelations.clip(-_MOST_CORRELATED, _MOST_CORRELATED)
+        return same_day + (same_day @ vectors * gains) @ vectors.T @ same_day
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
@@ -80,5 +87,7 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 
 def _principal_axes(z: np.ndarray) -> np.ndarray:
     if min(z.shape) > 10 * _COMPONENTS:
-        return svds(z, _COMPONENTS, rng=0)[2].T
-    return np.linalg.eigh(z.T @ z).eigenvectors[:, -_COMPONENTS:]
+        _, sizes, axes = svds(z, _COMPONENTS, rng=0)
+    else:
+        _, sizes, axes = (x[:_COMPONENTS] for x in np.linalg.svd(z, full_matrices=False))
+    return axes[sizes > 1e-4 * sizes.max()].T

@@ -16,9 +16,11 @@ from tests.helpers import (
     UNCOMPILED,
     assert_jacobian,
     assert_mean,
+    assert_moments_of_draws,
     assert_recovers,
     jittered_point,
     log_density,
+    simulated,
     uncompiled,
 )
 
@@ -194,12 +196,9 @@ def test_forecast_moments_equal_arch():
     expected = peer.forecast(horizon=10)
     model = garch("gjr", errors="normal", ar=1, kind="log")
     point = bf.at_parameters(model, coefficients("gjr") | {"mu": 0.04, "ar": 0.3})
-    predictive = bf.forecast(point, 10, random_seed=1)
-    effects = np.cumsum(0.3 ** np.arange(10))[::-1]
-    variance = effects**2 @ expected.residual_variance.iloc[-1] / 1e4
-    mean = np.exp(expected.mean.iloc[-1].sum() / 100 + variance / 2) - 1
-    assert predictive.mean.item() == pytest.approx(mean)
-    assert predictive.cov.iloc[0, 0] == pytest.approx((1 + mean) ** 2 * np.expm1(variance))
+    sums, effects = simulated(point, 10, 1), np.cumsum(0.3 ** np.arange(10))[::-1]
+    assert sums.mean.item() == pytest.approx(expected.mean.iloc[-1].sum())
+    assert sums.cov.item() == pytest.approx(effects**2 @ expected.residual_variance.iloc[-1])
 
 
 @pytest.mark.parametrize("variance", VARIANCES)
@@ -228,11 +227,12 @@ def test_moments_with_volatility_in_the_mean_match_simulation(variance):
     model = garch(variance, errors="normal", mean="zero", in_mean=True, kind="log")
     values = coefficients(variance) | {"risk_premium": 0.5}
     values["gamma"] *= 2
-    predictive = bf.forecast(bf.at_parameters(model, values), 30, draws=20_000, random_seed=1)
-    logs, growth = np.log1p(predictive.draws.to_numpy().T), 1 + predictive.mean.item()
-    spread = np.log1p(predictive.cov.iloc[0, 0] / growth**2)
-    assert_mean(logs, np.log(growth) - spread / 2)
-    assert_mean((logs - logs.mean()) ** 2, spread)
+    point = bf.at_parameters(model, values)
+    simulation = simulated(point, 30, 20_000)
+    sums = simulation.paths.sum(axis=(2, 3)).T
+    assert_mean(sums, simulation.mean.item())
+    assert_mean((sums - sums.mean()) ** 2, simulation.cov.item())
+    assert_moments_of_draws(bf.forecast(point, 30, draws=20_000, random_seed=1))
 
 
 def test_one_percent_of_t4_returns_breach_the_var():

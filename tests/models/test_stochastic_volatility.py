@@ -9,9 +9,11 @@ from bayesfin.models.stochastic_volatility import forward
 from tests.helpers import (
     assert_jacobian,
     assert_mean,
+    assert_moments_of_draws,
     assert_recovers,
     assert_same_mean,
     log_density,
+    simulated,
     without_spans,
 )
 
@@ -114,10 +116,11 @@ def test_the_transforms_have_the_right_jacobian():
 def test_horizon_moments_match_simulation(parts):
     options, values = variant(parts)
     point = bf.at_parameters(volatility_model(**options, kind="log"), values)
-    predictive = bf.forecast(point, 10, random_seed=1)
-    logs, growth = np.log1p(predictive.draws.to_numpy().T), 1 + predictive.mean.item()
-    assert_mean(logs, 0.005)
-    assert_mean((logs - 0.005) ** 2, np.log1p(predictive.cov.iloc[0, 0] / growth**2))
+    simulation = simulated(point, 10, 100_000)
+    sums = simulation.paths.sum(axis=(2, 3)).T
+    assert_mean(sums, simulation.mean.item())
+    assert_mean((sums - simulation.mean.item()) ** 2, simulation.cov.item())
+    assert_moments_of_draws(bf.forecast(point, 10, random_seed=1))
 
 
 @pytest.mark.parametrize("kind", ["predicted", "filtered", "smoothed"])
