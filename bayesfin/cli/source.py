@@ -49,7 +49,6 @@ class Source:
 
 def load(given: SimpleNamespace, bundled: Callable[[SimpleNamespace], Source]) -> Source:
     """Read the files that a command's options name, or take the bundled data if there are none."""
-    given = SimpleNamespace(**{"trust": None, "frequency": None} | vars(given))  # TEMPORARY
     source = _read(given) if given.files else _without_file(given, bundled)
     table, reading = source.table, source.reading | {"periods_per_year": given.periods_per_year}
     if given.risk_free in table.columns:
