@@ -101,11 +101,17 @@ def priced(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def single_periods(
-    table: pd.DataFrame, calendar: Calendar, per_year: float | None, before: Trading | None = None
+    table: pd.DataFrame,
+    calendar: Calendar,
+    per_year: float | None,
+    before: Trading | None = None,
+    *,
+    what: str | None = None,
 ) -> tuple[pd.DataFrame, Trading]:
     """Blank the stale zeros and each return after a gap, whose span is unknown, and say so.
 
     With `before`, the table goes on from an earlier one, and no row's reading needs a later row.
+    With `what`, the table's name, an asset that is left with next to nothing is refused.
     """
     values, names = table.to_numpy(), table.columns
     if before is None:
@@ -115,14 +121,17 @@ def single_periods(
         lengths = np.array([known.get(name, NEVER) for name in names])
     stale = stale_cells(values, lengths, hindsight=before is None)
     present = ~np.isnan(values) & ~stale
-    # A listing's first return follows no gap.
-    gaps = ~present & np.logical_or.accumulate(~np.isnan(values))
-    paused = names.isin(before.paused if before else ())
-    if before is not None:
-        gaps = ~present
-    spanning = present & np.vstack([paused, gaps[:-1]])
-    if before is None:
-        spanning |= present & _after_absence(table.index, per_year)[:, None]
+    if before is None:  # a listing's first return follows no gap
+        gaps = ~present & np.logical_or.accumulate(~np.isnan(values))
+        follows = np.vstack([np.full(len(names), False), gaps[:-1]])
+        follows |= _after_absence(table.index, per_year)[:, None]
+    else:
+        follows = np.vstack([names.isin(before.paused), ~present[:-1]])
+    spanning, single = present & follows, table
+    if (stale | spanning).any():
+        single = table.mask(stale | spanning)
+        if what is not None:
+            _require_one_frequency(table, single, what)
     _report(table, stale, spanning)
     trading = Trading(
         calendar,
@@ -131,13 +140,11 @@ def single_periods(
         [] if present[-1].all() else ended(table.where(present)).tolist(),
         table.index[-1].isoformat() if has_dates(table) else None,
     )
-    return table.mask(stale | spanning) if (stale | spanning).any() else table, trading
+    return single, trading
 
 
-def require_one_frequency(earned: pd.DataFrame, single: pd.DataFrame, what: str) -> None:
+def _require_one_frequency(earned: pd.DataFrame, single: pd.DataFrame, what: str) -> None:
     """Refuse an asset nearly all of whose returns span several periods."""
-    if single is earned:
-        return
     moves, left = (earned.fillna(0) != 0).sum(), single.count()
     slow = (moves >= _LEAST_RETURNS) & (left - 1 < _LEAST_SHARE_OF_SINGLE_PERIODS * (moves - 1))
     if not slow.any():

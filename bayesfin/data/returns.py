@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 import pandas as pd
 
-from bayesfin.data.calendar import Trading, by_period, require_one_frequency, single_periods
+from bayesfin.data.calendar import Trading, by_period, single_periods
 from bayesfin.data.companions import are_returns, on_periods, with_traded
 from bayesfin.data.dates import align, resolve_periods_per_year
 from bayesfin.data.periods import Calendar, compounded
@@ -192,10 +192,11 @@ def check_returns(
     earned, *aligned = align({what: by_period(table, kept, *terms), **others})
     table, trading, others = earned, Trading(), dict(zip(others, aligned, strict=True))
     if of_prices:
-        table, trading = single_periods(earned, calendar, per_year)
+        table, trading = single_periods(
+            earned, calendar, per_year, what=what if must_vary else None
+        )
     zeros = table == 0
     if must_vary:
-        require_one_frequency(earned, table, what)
         require_variation(earned, what)
         require_distinct(earned, what)
     rates = others.pop("risk_free", None)

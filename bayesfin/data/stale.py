@@ -3,6 +3,7 @@
 import numpy as np
 
 NEVER = 10**9
+FLAT = NEVER + 1  # for zeros that no return makes up for, such as those of a strategy in cash
 # Fewer zeros than this, scattered, hardly move an estimate whatever they are.
 MOST_ZERO_SHARE = 0.05
 SHORTEST_RUN = 5
@@ -10,12 +11,14 @@ _CHANCE = 1e-7  # that a run of true zeros, starting on a given date, is taken a
 _MOVES_IN_BLOCK = 40  # few enough for the price's tick to stay the same
 _LEAST_MOVES = 5
 _LEAST_ZEROS = 4
+_LEAST_SPELLS, _ERRORS = 3, 3
 
 
 def stale_lengths(values: np.ndarray) -> np.ndarray:
     """Give, for each column, the length from which a run of zeros is a stale price.
 
-    It is 1 for an asset that trades thinly, and `NEVER` for interest, which may rest at zero.
+    It is 1 for an asset that trades thinly, `NEVER` for interest, which may rest at zero, and
+    `FLAT` where the returns that follow zeros show that no move was put off.
     """
     lengths = np.full(values.shape[1], 2 * SHORTEST_RUN)
     zeros = values == 0
@@ -65,7 +68,23 @@ def _stale_length(returns: np.ndarray) -> int:
     scattered = np.count_nonzero((runs > 0) & (runs < length))
     rounded = sum(_zeros_from_rounding(np.abs(moves[block])) for block in blocks)
     allowed = max(MOST_ZERO_SHARE * (scattered + len(moves)), 2 * rounded, _LEAST_ZEROS)
-    return 1 if scattered > allowed else length
+    shortest, spans = 1 if scattered > allowed else length, np.diff(at)
+    if not _never_catches_up(moves[1:], spans, shortest):
+        return shortest
+    # A last run that is far longer than any before it is still a stale price.
+    longest = max(length, 3 * int(spans.max()))
+    return longest if runs[-1] >= longest else FLAT
+
+
+def _never_catches_up(moves: np.ndarray, spans: np.ndarray, length: int) -> bool:
+    """Tell whether moves after `length` zeros or more are clearly too small to span them."""
+    sizes = np.log(np.abs(moves))
+    usual, after = sizes[spans == 1], sizes[spans > length]
+    if len(after) < _LEAST_SPELLS or len(usual) < _MOVES_IN_BLOCK // 2:
+        return False
+    expected, found = np.log(spans[spans > length]).mean() / 2, after.mean() - usual.mean()
+    error = usual.std() * np.sqrt(1 / len(after) + 1 / len(usual))
+    return bool(found < min(expected / 2, expected - _ERRORS * error))
 
 
 def _is_interest(moves: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesfin.data.calendar import by_period, ended, priced, require_one_frequency, single_periods
+from bayesfin.data.calendar import by_period, ended, priced, single_periods
 from bayesfin.data.companions import on_periods
 from bayesfin.data.dates import on_dates_of, resolve_periods_per_year
 from bayesfin.data.periods import Calendar
@@ -66,8 +66,7 @@ class Windows:
         min_history = -(-length // 2) if min_history is None else min_history
         require_count(min_history, "min_history", most=None if expanding else length)
         with held_reports():
-            first = table.iloc[:length]
-            require_one_frequency(first, single_periods(first, Calendar(), None)[0], "returns")
+            single_periods(table.iloc[:length], Calendar(), None, what="returns")
         losses = _total_losses(table)
         if losses:
             last = [losses.get(name, len(table)) for name in table.columns]
@@ -185,8 +184,8 @@ class Windows:
             return past
         last, values = self._last_move[start - 1], self.table.to_numpy()
         spanning = np.full(past.shape, False)
-        for column in np.flatnonzero((last >= 0) & (last < start - 1)):
-            at = start + np.argmax(self._last_move[start : start + len(past), column] >= start)
+        for column in np.flatnonzero((last >= 0) & (last < start - 1)).tolist():
+            at = start + int(np.argmax(self._last_move[start : start + len(past), column] >= start))
             if np.isnan(values[start - 1 : at, column]).all() or self._is_stale(
                 column, last[column], at
             ):

@@ -78,7 +78,7 @@ class Outcomes:
                 f"{ours:g}. Forecast the periods of the returns, not annual figures, and say so "
                 f"with periods_per_year={ours:g}."
             )
-        if seen and seen.others and ours == _EVERY_DAY > (theirs or ours) * 1.15:
+        if seen and seen.others and theirs and ours == _EVERY_DAY > 1.15 * theirs:
             raise InputError(
                 "The returns have a seven-day week, and the model's factors have fewer days. Add "
                 "a column that trades on the factors' days to the returns, or use weekly returns."

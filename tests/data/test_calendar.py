@@ -129,6 +129,17 @@ def test_zeros_that_come_from_rounding_stay(ticks):
     np.testing.assert_array_equal(check_returns(returns).table["x"], returns)
 
 
+@pytest.mark.parametrize("spell", [1, 30])
+def test_the_zeros_of_a_strategy_in_cash_count_except_in_a_model_of_volatility(spell):
+    invested = np.repeat(np.random.default_rng(0).random(1500 // spell) < 0.5, spell)
+    returns = bf.to_returns(walk(pd.bdate_range("2010-01-04", periods=1501))) * invested
+    returns = returns.drop(returns.index[returns.index.day_of_year == 1])
+    np.testing.assert_array_equal(check_returns(returns).table["x"], returns)
+    assert len(bf.models.garch(returns).coords["date"]) == np.count_nonzero(returns)
+    returns.iloc[-800:] = 0.0
+    assert check_returns(returns).table["x"][-800:].isna().all()
+
+
 def test_bills_that_rest_at_zero_stay():
     bills = bf.datasets.factors()["RF"]["2005":]
     np.testing.assert_array_equal(check_returns(bills).table["RF"], bills)

@@ -12,7 +12,7 @@ from scipy import stats
 import bayesfin as bf
 from bayesfin.evaluation.replicas import Replicas
 from bayesfin.inference.trace import as_fitted
-from tests.helpers import STANDARD_ERRORS, assert_mean
+from tests.helpers import STANDARD_ERRORS, assert_mean, without_spans
 
 check = partial(bf.evaluation.predictive_check, random_seed=2, draws=200)
 pit = partial(bf.evaluation.pit, random_seed=2)
@@ -65,7 +65,7 @@ def test_transforms_of_a_garch_with_gaps():
     y = leveraged()[:200].copy()
     y.iloc[[50, 51]] = np.nan
     idata = bf.at_parameters(bf.models.garch(y), GARCH)
-    z = ((y - GARCH["mu"]) / bf.volatility(idata)["mean"]).dropna()
+    z = ((without_spans(y) - GARCH["mu"]) / bf.volatility(idata)["mean"]).dropna()
     assert_transforms(pit(idata).values, stats.t.cdf(z * np.sqrt(5 / 3), 5))
 
 
@@ -106,7 +106,7 @@ def test_densities_with_gaps_are_those_of_the_assets_present():
         stats.multivariate_t.logpdf(
             row, values["mu"][row.index], 0.6 * values["cov"].loc[row.index, row.index], 5
         )
-        for row in (row.dropna() for _, row in table.iterrows())
+        for row in (row.dropna() for _, row in without_spans(table).iterrows())
     ]
     np.testing.assert_allclose(fit.family.ability("log_likelihood")(fit, None)[0], expected)
 

@@ -86,7 +86,7 @@ def test_the_kernels_gradient_matches_finite_differences():
 def test_the_density_matches_scipy(returns):
     _, B, sd, _ = simulated(12, 1, 2)
     model, mu = bf.models.factor_model(returns, 2), np.linspace(0, 0.01, 12)
-    expected = scipy_density(returns.to_numpy(), mu, B @ B.T + np.diag(sd**2))
+    expected = scipy_density(without_spans(returns).to_numpy(), mu, B @ B.T + np.diag(sd**2))
     point = {"mu": mu, "loadings": B, "specific_sd": sd}
     np.testing.assert_allclose(log_density(model, "returns", **point), expected)
     assert log_density(model, "returns", total=True, **point) == pytest.approx(sum(expected))
@@ -177,8 +177,8 @@ def test_scores_follow_their_formulas():
     bartlett, shrunk = bf.factor_scores(idata), bf.factor_scores(idata, "regression")
     np.testing.assert_allclose(bartlett.iloc[0], np.linalg.lstsq(X, y)[0], rtol=1e-6)
     np.testing.assert_allclose(shrunk.iloc[0], np.linalg.solve(X.T @ X + np.eye(2), X.T @ y))
-    assert bartlett.iloc[5].isna().all()
-    assert bartlett.drop(returns.index[5]).notna().all(axis=None)
+    assert bartlett.iloc[5:7].isna().all(axis=None)
+    assert bartlett.drop(returns.index[5:7]).notna().all(axis=None)
 
 
 def test_observed_factors_recover_the_truth_and_least_squares():

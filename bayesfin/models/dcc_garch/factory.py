@@ -24,7 +24,7 @@ from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, Terms, choose_l
 from bayesfin.models.parts.initial import InitialVariance, declare_initial_variance
 from bayesfin.models.parts.linear import data_with_gaps
 from bayesfin.models.parts.priors import Priors, PriorsArgument
-from bayesfin.models.parts.series import LEAST_DATES, MEANS, Sample
+from bayesfin.models.parts.series import LEAST_DATES, MEANS, Sample, without_flat_spells
 from bayesfin.models.parts.variance import FORMS, Dynamics, Moments
 from bayesfin.models.registry import register
 
@@ -95,7 +95,7 @@ def dcc_garch(
     own = ["alpha", *["gamma"] * form.asymmetric, "beta"]
     joint = ["corr", *["corr_alpha", "corr_beta"] * dynamic, *law.names]
     given = Priors(priors, [*["mu"] * (mean == "constant"), "omega", *own, *joint])
-    checked = check_returns(returns, **reading)
+    checked, stale_zeros = without_flat_spells(check_returns(returns, **reading))
     table = checked.table
     _check_table(table)
     sample = Sample(*(x.to_numpy() for x in (table.std(ddof=0), table.mean(), table.count())))
@@ -135,6 +135,7 @@ def dcc_garch(
         sampler=_FEW if table.shape[1] <= _MOST_ASSETS_FOR_LOW_RANK else _MANY,
         settings=["initial_variance"],
         errors=errors,
+        stale_zeros=stale_zeros,
     )
 
 

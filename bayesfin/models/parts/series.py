@@ -11,10 +11,10 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 
 from bayesfin.data.returns import Returns
-from bayesfin.data.stale import MOST_ZERO_SHARE
+from bayesfin.data.stale import FLAT, MOST_ZERO_SHARE
 from bayesfin.data.tables import require_dates
 from bayesfin.errors import report
-from bayesfin.labels import when
+from bayesfin.labels import listing, when
 from bayesfin.models.parts.building import Tensor, data, declare, dim, setting
 from bayesfin.models.parts.errors import ErrorLaw, Terms, by_date
 from bayesfin.models.parts.priors import Priors
@@ -39,6 +39,24 @@ def without_zeros(checked: Returns, most_share: float = MOST_ZERO_SHARE) -> tupl
             f"{when(zeros.any(axis=1).idxmax())}; this model treats them as unobserved."
         )
     return replace(checked, table=table.mask(zeros)), True
+
+
+def without_flat_spells(checked: Returns) -> tuple[Returns, list[bool]]:
+    """Treat as unobserved the many zeros of an asset that is at times not invested, and say so.
+
+    A conditional variance would collapse on them. Also gives the `stale_zeros` option.
+    """
+    table, lengths = checked.table, dict(checked.trading.stale_from)
+    flat = [lengths.get(name) == FLAT for name in table.columns]
+    if not any(flat):
+        return checked, flat
+    dropped = checked.zeros & flat
+    report(
+        f"{dropped.sum().sum()} of {table.count()[flat].sum()} returns of "
+        f"{listing(table.columns[flat])} are exactly zero, the first on "
+        f"{when(dropped.any(axis=1).idxmax())}; this model describes the other dates."
+    )
+    return replace(checked, table=table.mask(dropped)), flat
 
 
 def rare_zeros(checked: Returns) -> list[tuple[int, float]]:
