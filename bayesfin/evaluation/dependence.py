@@ -1,5 +1,7 @@
 """The posterior of a Gaussian or t copula's parameters, from ranks."""
 
+from typing import Any
+
 import numpy as np
 from scipy import interpolate, special, stats
 
@@ -88,7 +90,8 @@ def linear_correlations(corr: np.ndarray, nu: np.ndarray, margins: np.ndarray) -
     orders = np.arange(_ORDERS)[:, None]
     hermite = special.eval_hermitenorm(orders, z) / np.sqrt(special.factorial(orders))
     terms = ((hermite * weights) @ values).swapaxes(0, 1)  # order by scale by margin
-    return unit_diagonal(sum((x.T * chances) @ x * rho**k for k, x in enumerate(terms)))
+    cov: Any = sum((x.T * chances) @ x * rho**k for k, x in enumerate(terms))
+    return unit_diagonal(cov)
 
 
 def _normal_nodes(count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -55,30 +55,32 @@ def agreeing(closed: Moments, paths: Paths, simulation: Simulation, fit: Fitted)
     count, horizon, _ = paths.raw.shape
     if count < _LEAST_PATHS or "cov" in simulation.missing:
         return closed
-    linear = fit.convention.kind == "simple" and paths.regular
-    if linear and (horizon == 1 or not fit.family.filters):
+    simple = fit.convention.kind == "simple"
+    linear = simple and paths.regular
+    if (simple and horizon == 1) or (linear and not fit.family.filters):
         return closed
     clustered = horizon > 1 and fit.family.filters and "volatility" in fit.family.abilities
-    if not clustered and _agrees(*closed[:2], paths.totals, lognormal=True):
+    if not clustered and _agrees(*closed[:2], paths.totals, lognormal=True).all():
         return closed
     uncorrelated = simulation.serial_cov is None and fit.family not in users_families()
     scale, mean = fit.convention.scale, closed[0]
     cov = _by_period(paths, simulation, scale) if linear and clustered and uncorrelated else None
-    # Tails so wild that a few paths decide can upset each refinement.
-    if cov is None or not _agrees(mean, cov, paths.totals):
+    if cov is None or not _agrees(mean, cov, paths.totals).all():
         middle, far = np.quantile(paths.totals, [0.5, _FAR], axis=0)
         capped = np.minimum(paths.totals, middle + _CAP * (far - middle))
         mean, cov = _by_total(capped, paths.raw, simulation, scale)
-        if linear and _agrees(closed[0], cov, paths.totals):
-            mean = closed[0]  # nearly exact for simple returns, and free of noise
-        elif not _agrees(mean, cov, paths.totals):
-            mean, cov = capped.mean(axis=0), np.atleast_2d(np.cov(capped, rowvar=False))
+        if linear:  # the closed mean is then nearly exact, and free of noise
+            mean = np.where(_agrees(closed[0], cov, paths.totals), closed[0], mean)
+        # Tails so wild that a few paths decide can upset the control variate too.
+        wild = ~_agrees(mean, cov, paths.totals)
+        ratios = np.divide(capped.var(axis=0), np.diag(cov), out=np.ones(len(cov)), where=wild)
+        mean, cov = np.where(wild, capped.mean(axis=0), mean), cov * np.outer(ratios, ratios) ** 0.5
     return mean, cov, _rescaled(closed, mean, cov)
 
 
 def _agrees(
     mean: np.ndarray, cov: np.ndarray, totals: np.ndarray, *, lognormal: bool = False
-) -> bool:
+) -> np.ndarray:
     """Tell whether each asset's mean and variance are as near to its draws' as chance allows.
 
     Draws that miss a long right tail understate their own error, so `lognormal` sets it a floor.
@@ -93,7 +95,7 @@ def _agrees(
         error = np.maximum(error, variance * np.sqrt(w**4 + 2 * w**3 + 3 * w**2 - 4))
     wrong = np.abs(deviations.mean(axis=0)) > most * np.sqrt(squares.mean(axis=0))
     wrong |= np.abs(squares.mean(axis=0) - variance) > most * error
-    return not wrong[variance > 0].any()
+    return ~wrong | (variance <= 0)
 
 
 def _by_period(paths: Paths, simulation: Simulation, scale: float) -> np.ndarray:
@@ -152,8 +154,8 @@ def _controlled(wealth: _Squares, sums: _Squares, known: np.ndarray) -> np.ndarr
 def _slopes(y: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Regress each column on its own."""
     x = x - x.mean(axis=0)
-    squares = np.vecdot(x, x, axis=0)
-    return np.vecdot(x, y, axis=0) / np.where(squares > 0, squares, 1)
+    squares = np.vecdot(x.T, x.T)
+    return np.vecdot(x.T, y.T) / np.where(squares > 0, squares, 1)
 
 
 def _rescaled(closed: Moments, mean: np.ndarray, cov: np.ndarray) -> ConditionalMoments:

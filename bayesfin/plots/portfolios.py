@@ -99,13 +99,16 @@ def frontier(
     """
     fitting = isinstance(frontier, bf.portfolio.Frontier)
     require_result(frontier, fitting, "frontier", "the result of portfolio.frontier")
-    predictive, risks = frontier[0].predictive, frontier.volatility
+    # Past a year the first points bend back in annual terms, where they are not efficient.
+    predictive, first = frontier[0].predictive, frontier.volatility.idxmin()
+    shown = slice(first if predictive.annual.compounds else 0, None)
+    risks, returns = frontier.volatility[shown], frontier.expected_return[shown]
     ax = style.axes(ax, frontier.title, percent="xy", height=5)
     ax.set_xlabel("volatility a year")
     ax.set_ylabel(f"expected {'excess ' * predictive.excess}return a year")
-    ax.plot(risks, frontier.expected_return, color=MAIN, linewidth=2, label="frontier")
+    ax.plot(risks, returns, color=MAIN, linewidth=2, label="frontier")
     if predictive.conditional is not None and len(predictive.conditional.mean) > 1:
-        bands = bf.portfolio.frontier_bands(frontier, prob)
+        bands = bf.portfolio.frontier_bands(frontier, prob)[shown]
         label = f"{style.share(prob)} band on the mean"
         lower, upper = bands["return_lower"], bands["return_upper"]
         ax.fill_between(risks, lower, upper, color=MAIN, label=label, **BAND)

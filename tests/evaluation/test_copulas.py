@@ -186,3 +186,13 @@ def test_another_seed_trades_under_one_percent_of_fifty_assets():
         for s in (1, 2)
     )
     assert (first - second).abs().sum() < 0.01
+
+
+def test_a_margin_that_stopped_trading_takes_no_new_data():
+    fits = {"gone": garch(PAIR["NASDAQ"][:-100]), "live": garch(PAIR["SP500"][:-5])}
+    later = PAIR["SP500"][-5:].to_frame("live").assign(gone=np.nan)
+    with pytest.warns(bf.DataWarning):
+        both = bf.copula(fits, "gaussian")
+    with pytest.warns(bf.DataWarning, match="'gone' stopped trading"):
+        predictive = bf.forecast(both, draws=200, new_data=later)
+    assert (predictive.ended.tolist(), predictive.as_of) == (["gone"], PAIR.index[-1])

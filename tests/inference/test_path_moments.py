@@ -90,3 +90,10 @@ def test_measured_moments_are_far_steadier_than_the_draws_own():
     measured = np.std([each.cov.iloc[0, 0] for each in forecasts])
     assert measured < np.std([each.draws.var().item() for each in forecasts]) / 4
     assert forecasts[0].conditional.cov.item() == pytest.approx(forecasts[0].cov.iloc[0, 0])
+
+
+def test_a_fit_and_its_forecast_may_share_a_seed():
+    even = pd.Series(1 / 3, MONTHLY.columns)
+    model = bf.models.black_litterman(cov=12 * MONTHLY.cov(), market_weights=even, tau=0.05)
+    idata = bf.fit(model, method="exact", random_seed=1, progress=False)
+    assert_moments_of_draws(bf.forecast(idata, draws=4000, random_seed=1))
