@@ -37,7 +37,7 @@ def at_parameters(model: pm.Model, parameters: Mapping[str, Any]) -> xr.DataTree
         From a factory.
     parameters : dict
         A value for each free parameter, in the data's unit. Latent paths need none, and a GARCH's
-        `gamma` and `skew` are zero if left out.
+        `gamma` and `skew` are zero if left out, as is the `storminess` of `extreme_value`.
 
     Returns
     -------

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -7,6 +9,8 @@ from scipy import integrate, optimize, stats
 import bayesfin as bf
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.models.extreme_value import laws
+from bayesfin.models.extreme_value.clustering import storm_loadings
+from bayesfin.models.extreme_value.filtering import Filter
 from bayesfin.models.extreme_value.tails import Tail
 from tests.helpers import assert_mean, assert_recovers, log_density
 
@@ -53,7 +57,7 @@ def test_the_likelihood_is_a_pareto_past_the_threshold_and_a_density_overall():
     model = evt(RETURNS)
     values, losses = with_mass(model, TAILS), -RETURNS.to_numpy()
     threshold = np.sort(losses)[-101]
-    found = log_density(model, "returns", **values)[losses > threshold]
+    found = log_density(model, "returns", **values, storminess=0.0)[losses > threshold]
     expected = stats.genpareto(0.15, threshold, 0.008).logpdf(losses[losses > threshold])
     np.testing.assert_allclose(found, np.log(0.05) + expected, rtol=1e-10)
 
@@ -134,6 +138,58 @@ def test_the_filter_equals_archs(variance):
     theirs = arch_model(100 * RETURNS, o=int(variance == "gjr")).fit(disp="off", backcast=ours[-1])
     expected = theirs.params.reindex(["mu", "omega", "alpha[1]", "gamma[1]", "beta[1]"]).fillna(0)
     np.testing.assert_allclose(ours[:-1], expected, atol=1e-3)
+
+
+@cache
+def clustered():
+    truth = {"mu": 0, "omega": 2e-6, "alpha": 0.08, "beta": 0.9, "nu": 7}
+    return bf.simulate(bf.models.garch, truth, 400_000, variance="garch", errors="t", random_seed=1)
+
+
+def test_plausible_filters_cover_the_true_coefficients():
+    covered = []
+    for returns in clustered()["returns"].to_numpy()[:30_000].reshape(30, 1000):
+        filters = Filter.estimate(returns, False).plausible(returns, False)
+        lower, upper = np.quantile(filters[:, [2, 4]], [0.05, 0.95], axis=0)
+        covered.append((lower < [0.08, 0.9]) & (upper > [0.08, 0.9]))
+    for share in np.mean(covered, axis=0):
+        assert_share(share, 0.9, 30)
+
+
+def test_volatility_carries_the_doubt_about_the_filter():
+    point = at(OF_RESIDUALS, variance="garch")
+    sure = bf.volatility(point)
+    np.testing.assert_allclose(sure["lower"], sure["upper"])
+    # Draws of the tails that hardly differ, so that any spread is the filter's.
+    posterior = point.posterior.to_dataset().isel(draw=[0] * 200).assign_coords(draw=range(200))
+    point["posterior"] = posterior.assign(xi=posterior["xi"] + 1e-9 * posterior["draw"])
+    found = bf.volatility(point)
+    assert np.median(found["upper"] / found["lower"]) > 1.03
+    assert np.mean((found["lower"] < sure["mean"]) & (sure["mean"] < found["upper"])) > 0.99
+
+
+def test_storminess_adds_the_variance_that_clusters_add():
+    def spreads(samples):
+        edges = np.quantile(samples, [0.05, 0.95])
+        added = np.mean([storm_loadings(x, edges)[0, 0] ** 2 for x in samples])
+        return np.var(np.log(np.mean(samples < edges[0], axis=1))), 0.95 / 200, added
+
+    samples = clustered()["returns"].to_numpy().reshape(100, 4000)
+    found, independent, added = spreads(samples)
+    assert found > 4 * independent
+    assert independent + added == pytest.approx(found, rel=4.5 * (2 / 100) ** 0.5)
+    shuffled = np.random.default_rng(1).permutation(samples.ravel()).reshape(samples.shape)
+    assert spreads(shuffled)[2] < independent / 4
+
+
+def test_a_stormy_sample_has_more_and_larger_extremes_than_the_long_run():
+    model = evt(RETURNS)
+    values, losses = with_mass(model, TAILS), -RETURNS.to_numpy()
+    threshold, moves = np.sort(losses)[-101], np.exp(model["storm_loadings"].get_value())
+    found = log_density(model, "returns", **values, storminess=1.0)[losses > threshold]
+    mass = 0.05 * moves[0, 0] / (0.9 + 0.05 * moves[:, 0].sum())
+    tail = stats.genpareto(0.15, threshold, 0.008 * moves[0, 1])
+    np.testing.assert_allclose(found, np.log(mass) + tail.logpdf(losses[losses > threshold]))
 
 
 def test_on_garch_residuals_risk_follows_the_volatility():

@@ -14,6 +14,7 @@ from bayesfin.kernels.shortcuts import SUM, remember
 from bayesfin.labels import require_choice, require_count
 from bayesfin.models.calls import refittable
 from bayesfin.models.extreme_value import forward
+from bayesfin.models.extreme_value.clustering import storm_loadings
 from bayesfin.models.extreme_value.filtering import NO_FILTER, Filter
 from bayesfin.models.extreme_value.laws import (
     SIDES,
@@ -23,7 +24,7 @@ from bayesfin.models.extreme_value.laws import (
 )
 from bayesfin.models.parts.building import Tensor, data, declare, dim, new_model, setting
 from bayesfin.models.parts.priors import Priors, PriorsArgument
-from bayesfin.models.parts.series import Series
+from bayesfin.models.parts.series import Series, without_flat_spells
 from bayesfin.models.registry import register
 
 _LEVEL = 0.95
@@ -59,7 +60,8 @@ def extreme_value(
         generalised extreme value law with `location`, `xi` and `scale`.
     variance : {"constant", "garch", "gjr"}
         The last two first take a GARCH out, and model its standardised residuals (McNeil and Frey
-        2000), so that the forecast follows today's volatility.
+        2000), so that the forecast follows today's volatility. With "constant" it is the long
+        run's, and the intervals allow for clustered extremes through `storminess`.
     priors : dict, optional
         By variable name; see the model's card for the defaults.
     name : str, optional
@@ -75,13 +77,15 @@ def extreme_value(
     --------
     >>> model = bf.models.extreme_value(bf.datasets.sp500())
     >>> [variable.name for variable in model.free_RVs]
-    ['scale', 'xi', 'gain_scale', 'gain_xi', 'mass']
+    ['storminess', 'scale', 'xi', 'gain_scale', 'gain_xi', 'mass']
     """
     require_choice(variance, ["constant", "garch", "gjr"], "variance")
     _check_tail_choice(level, block)
     own = [*["location"] * bool(block), "xi", "scale"]
-    given = Priors(priors, [side + key for side in SIDES for key in own])
-    checked = check_returns(returns, **reading)
+    clustered = variance == "constant" and not block
+    names = [*(side + key for side in SIDES for key in own), *["storminess"] * clustered]
+    given = Priors(priors, names)
+    checked, stale_zeros = without_flat_spells(check_returns(returns, **reading))
     y, filtered = checked.single("extreme_value"), variance != "constant"
     beyond = _tail_count(y.count(), level, block)
     garch = Filter.estimate(y.to_numpy(), variance == "gjr") if filtered else NO_FILTER
@@ -97,27 +101,35 @@ def extreme_value(
         knots = data("edges", edges, dim("edge", range(len(edges))))
         if filtered:
             data("garch", garch, dim("garch_parameter", Filter._fields))
+            data("plausible_garch", garch.plausible(y.to_numpy(), variance == "gjr"))
         if block:
             data("returns", y.dropna(), series.date)
             data("mass", shares, band)
             _observe_maxima(given, z, block, width)
         else:
+            furthest = setting([edges[0] - z.min(), z.max() - edges[-1]])
+            if clustered:
+                storminess = given.declare("storminess", pm.Normal.dist(0, 1), start=0.0)
+                loadings = data("storm_loadings", storm_loadings(z.to_numpy(), edges))
+                furthest /= pm.math.exp(storminess * loadings[:, 1])
             tails = [
                 parameter
-                for (side, sign), edge in zip(SIDES.items(), edges[[0, -1]], strict=True)
-                for parameter in _declare_tail(
-                    given, side, width, setting((sign * (z - edge)).max())
-                )
+                for i, side in enumerate(SIDES)
+                for parameter in _declare_tail(given, side, width, furthest[i])
             ]
             # As much as one date in each band: a weak prior that leaves the shares as they are.
             mass = pm.Dirichlet("mass", setting(shares * len(shares)), dims=band)
-            _observe_returns(series, setting(garch.mu), setting(sds), Spliced(knots, mass, tails))
+            law = Spliced(knots, mass, tails)
+            law = law.in_sample(storminess, loadings) if clustered else law
+            _observe_returns(series, setting(garch.mu), setting(sds), law)
     return _FAMILIES[bool(block), filtered].describe(
         model,
         checked,
         [*given.names, "mass"],
         settings=["mass"] * bool(block),
-        sampler={"target_accept": 0.85},
+        sampler={"target_accept": 0.85} | ({"adaptation": "low_rank"} if clustered else {}),
+        zero_by_default=["storminess"],
+        stale_zeros=stale_zeros,
     )
 
 

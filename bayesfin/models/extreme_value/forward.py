@@ -5,7 +5,7 @@ import pytensor.tensor as pt
 
 from bayesfin.errors import InputError
 from bayesfin.kernels.graphs import evaluate
-from bayesfin.models.extreme_value.filtering import NO_FILTER, Filter
+from bayesfin.models.extreme_value.filtering import NO_FILTER, Filter, filtered_sds, paths
 from bayesfin.models.extreme_value.laws import SIDES, Spliced
 from bayesfin.models.extreme_value.tails import Tail
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
@@ -15,10 +15,18 @@ _MOST_DOUBT = 0.05
 _MOMENTS = [("mean", "mean", 1), ("cov", "variance", 2), ("coskewness", "skewness", 3)]
 _SHORTFALLS = ("expected_shortfall", "short_shortfall")
 _COPIES = 10
+_REMEMBERED = 10_000  # dates, after which a filter has forgotten its start
 
 
 def _filter(fit: Fitted) -> Filter:
     return Filter(*fit.constants["garch"]) if "garch" in fit.constants else NO_FILTER
+
+
+def _filters(fit: Fitted) -> np.ndarray:
+    """Give the plausible filters; at given parameters, the estimate alone."""
+    uncertain = any(np.ptp(values, axis=0).any() for values in fit.draws.values())
+    plausible = fit.constants.get("plausible_garch") if uncertain else None
+    return np.array([_filter(fit)]) if plausible is None else plausible
 
 
 def _history(fit: Fitted) -> np.ndarray:
@@ -41,6 +49,13 @@ def _law(fit: Fitted) -> Spliced:
     shapes = [x for tail in _tails(fit) for x in (tail.xi, tail.scale)]
     mass, *tails = (pt.as_tensor(x[:, None]) for x in (fit.draws["mass"], *shapes))
     return Spliced(pt.as_tensor(fit.constants["edges"]), mass, tails)
+
+
+def _law_of_sample(fit: Fitted) -> Spliced:
+    if "storminess" not in fit.draws:
+        return _law(fit)
+    shift = fit.draws["storminess"][:, None], fit.constants["storm_loadings"]
+    return _law(fit).in_sample(*map(pt.as_tensor, shift))
 
 
 def _residuals(fit: Fitted, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -90,23 +105,29 @@ def _missing(fit: Fitted) -> dict[str, str]:
 
 def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     """Simulate returns after the last date."""
-    garch, shape = _filter(fit), (fit.size, ahead.repeats, ahead.horizon)
+    filters, shape = _filters(fit), (fit.size, ahead.repeats, ahead.horizon)
     z = _residuals(fit, ahead.repeats * ahead.horizon, ahead.rng).reshape(-1, ahead.horizon)
     for tail in (tails := _tails(fit)):
         tail.even_out(z)
-    paths, sds = (x.reshape(shape).swapaxes(0, 1) for x in garch.paths(_history(fit), z))
+    past = _history(fit)[-_REMEMBERED:]
+    returns, sds = (x.reshape(shape).swapaxes(0, 1) for x in paths(filters, past, z))
+    mu, omega, alpha, gamma, beta, _ = filters.T
     first, second, downside = _residual_moments(fit, tails)
-    h, (mean, variance) = sds[0, 0, 0] ** 2, np.zeros((2, fit.size))
+    h, (mean, variance) = (
+        filtered_sds(filters, np.r_[past, np.nan])[:, -1] ** 2,
+        np.zeros((2, fit.size)),
+    )
     # A draw's own persistence may be far over 1, and its powers would swamp the other draws.
-    persistence = garch.alpha * second.mean() + garch.gamma * downside.mean() + garch.beta
+    persistence = alpha * second.mean() + gamma * downside.mean() + beta
     for _ in range(ahead.horizon):
-        mean, variance = mean + garch.mu + first * np.sqrt(h), variance + (second - first**2) * h
-        h = garch.omega + persistence * h
+        shift = first * np.sqrt(h).mean()
+        mean, variance = mean + mu[0] + shift, variance + second * h.mean() - shift**2
+        h = omega + persistence * h
     return Simulation(
-        paths[..., None],
+        returns[..., None],
         mean[:, None],
         variance[:, None, None],
-        {"volatility": sds} if fit.family.filters else {},
+        {"volatility": sds * np.sqrt(second - first**2)[:, None]} if fit.family.filters else {},
         missing=_missing(fit),
     )
 
@@ -116,7 +137,8 @@ def volatility(fit: Fitted, kind: str, rng: np.random.Generator) -> np.ndarray:
     if reason := _missing(fit).get("cov"):
         raise InputError(f"This model has no volatility: {reason}.")
     first, second, _ = _residual_moments(fit, _tails(fit))
-    return np.outer(np.sqrt(second - first**2), _filter(fit).sds(_history(fit)))
+    sds = filtered_sds(_filters(fit), _history(fit))
+    return np.sqrt(second - first**2)[:, None] * sds[np.arange(fit.size) % len(sds)]
 
 
 def _observed(fit: Fitted) -> tuple[np.ndarray, float, np.ndarray]:
@@ -136,4 +158,5 @@ def log_likelihood(fit: Fitted, rng: np.random.Generator) -> np.ndarray:
     """Give each observed date's log density."""
     returns, mean, sds = _observed(fit)
     z, blocks = pt.as_tensor((returns - mean) / sds), fit.in_blocks(len(sds))
-    return np.concatenate([evaluate([_law(b).log_density(z)])[0] for b in blocks]) - np.log(sds)
+    densities = [evaluate([_law_of_sample(block).log_density(z)])[0] for block in blocks]
+    return np.concatenate(densities) - np.log(sds)

@@ -60,6 +60,16 @@ class Spliced:
     mass: Tensor
     tails: Sequence[Tensor]
 
+    def in_sample(self, storminess: Tensor, loadings: Tensor) -> "Spliced":
+        """Give the law of a sample that was so much stormier; see `clustering.storm_loadings`."""
+        band, last = pt.arange(self.edges.shape[0] + 1), self.edges.shape[0]
+        by_band = pt.eq(band, 0) * loadings[0, 0] + pt.eq(band, last) * loadings[1, 0]
+        mass = self.mass * pt.exp(storminess[..., None] * by_band)
+        tails = list(self.tails)
+        for side in (0, 1):
+            tails[2 * side + 1] = tails[2 * side + 1] * pt.exp(storminess * loadings[side, 1])
+        return Spliced(self.edges, mass / mass.sum(axis=-1, keepdims=True), tails)
+
     def log_density(self, z: Tensor) -> Tensor:
         """Give the log density of each value of a vector."""
         band, inner = self._bands(z)

@@ -20,7 +20,7 @@ from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
 from bayesfin.models.parts.errors import LAWS, choose_law
 from bayesfin.models.parts.initial import InitialVariance, declare_initial_variance
 from bayesfin.models.parts.priors import Priors, PriorsArgument
-from bayesfin.models.parts.series import MEANS, Series
+from bayesfin.models.parts.series import MEANS, Series, without_flat_spells
 from bayesfin.models.parts.variance import COEFFICIENTS, FORMS, Dynamics, Log, Moments, Squared
 from bayesfin.models.registry import register
 
@@ -103,7 +103,7 @@ def garch(
     orders = {"alpha": p, "gamma": p * form.asymmetric, "beta": q, "ar": ar, "ma": ma}
     tables = {"exog": exog, "variance_exog": variance_exog}
     others = {key: check_regressors(x, key) for key, x in tables.items() if x is not None}
-    checked = check_returns(returns, others=others, **reading)
+    checked, stale_zeros = without_flat_spells(check_returns(returns, others=others, **reading))
     y = checked.single("garch")
     _check_regressors(checked.others, form)
     constant = "intercept" if in_mean or exog is not None else "mu"
@@ -169,6 +169,7 @@ def garch(
         variance=variance,
         errors=errors,
         orders=orders,
+        stale_zeros=stale_zeros,
     )
 
 
