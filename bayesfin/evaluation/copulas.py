@@ -138,7 +138,8 @@ class Copula(Displayed):
         """Give the copula of sums of periods, which keep their correlation and lose their tails."""
         target = dependence.linear_correlations(corr, nu, steps)
         if self.lead_lag is not None:
-            target = Synchroniser.of(self.lead_lag, horizon, target).cov(target)
+            mix = Synchroniser.of(self.lead_lag, horizon, np.diag(target))
+            target = dependence.unit_diagonal(mix.cov(target))
         return dependence.centred(corr, target), 2 + horizon * (nu - 2)
 
     @property

@@ -94,7 +94,7 @@ def forecast(
     --------
     >>> idata = bf.fit(bf.models.garch(bf.datasets.sp500()), random_seed=1)
     >>> round(bf.forecast(idata, horizon=10, random_seed=1).value_at_risk(0.99), 2)
-    0.14
+    0.16
     """
     if hasattr(type(idata), "forecast"):  # an Average, which calls this for each of its fits
         options = {"draws": draws, "new_data": new_data, "exog": exog, "risk_free": risk_free}

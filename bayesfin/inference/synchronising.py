@@ -1,4 +1,4 @@
-"""Giving a forecast of several periods the correlations that different closing hours hide."""
+"""Giving a forecast of several periods the covariance that different closing hours hide."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -16,30 +16,24 @@ _NUMBERS_AT_ONCE = 2_000_000
 
 @dataclass(frozen=True)
 class Synchroniser:
-    """A linear map from one period's correlations to a horizon's, which keeps each variance.
+    """A linear map from one period's covariance to that of the periods of a horizon.
 
-    It is diag(`own`) + `left` `right`', so its cost is linear in the assets.
+    It is the identity plus `left` `right`', so its cost is linear in the assets.
     """
 
-    own: np.ndarray
     left: np.ndarray
     right: np.ndarray
 
     @classmethod
-    def of(cls, lags: LeadLag, horizon: int, cov: np.ndarray) -> Self:
-        """Make the map for returns that a model gives this covariance."""
-        axes, sd = np.array(lags.axes), np.sqrt(np.diag(cov))[:, None]
+    def of(cls, lags: LeadLag, horizon: int, variances: np.ndarray) -> Self:
+        """Make the map for returns that a model gives these variances."""
+        axes, sd = np.array(lags.axes), np.sqrt(variances)[:, None]
         change = transport(np.array(lags.same_day), lags.over(horizon)) - np.eye(axes.shape[1])
-        right = np.divide(axes, sd, out=np.zeros_like(axes), where=sd > 0)
-        rough = cls(np.ones(len(cov)), sd * axes @ change, right)
-        after = np.sqrt(np.diag(rough.cov(cov)))
-        own = np.divide(sd[:, 0], after, out=np.ones(len(cov)), where=after > 0)
-        return cls(own, own[:, None] * rough.left, right)
+        return cls(sd * axes @ change, np.divide(axes, sd, out=np.zeros_like(axes), where=sd > 0))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Map an array whose last axis is the assets."""
-        rows = x.reshape(-1, x.shape[-1])
-        return (self.own * rows + rows @ self.right @ self.left.T).reshape(x.shape)
+        return x + (x.reshape(-1, x.shape[-1]) @ self.right @ self.left.T).reshape(x.shape)
 
     def cov(self, cov: np.ndarray) -> np.ndarray:
         """Map a covariance, or a stack of them."""
@@ -54,7 +48,7 @@ class Synchroniser:
         """Map the loadings, and leave the rest of each asset's variance specific."""
         loadings = self(cov.loadings.mT).mT
         spilt = self.left @ ((self.right.T * cov.specific[:, None]) @ self.right)
-        own = self.own * (self.own + 2 * np.vecdot(self.left, self.right)) * cov.specific
+        own = (1 + 2 * np.vecdot(self.left, self.right)) * cov.specific
         return replace(cov, loadings=loadings, specific=own + np.vecdot(spilt, self.left))
 
 
@@ -63,7 +57,7 @@ def synchronised(simulation: Simulation, lags: LeadLag, horizon: int) -> Simulat
     if horizon == 1 or {"mean", "cov"} & set(simulation.missing):
         return simulation
     mean, cov = sum_moments(simulation)
-    mix, paths = Synchroniser.of(lags, horizon, cov), np.empty(simulation.paths.shape)
+    mix, paths = Synchroniser.of(lags, horizon, np.diag(cov)), np.empty(simulation.paths.shape)
     for repeat, own in enumerate(simulation.paths):
         paths[repeat] = mean / horizon + mix(own - mean / horizon)
     # A factor form misses the specific risk that is now shared, so `pooled` holds the whole.

@@ -63,15 +63,24 @@ def test_a_world_book_has_its_true_volatility(name):
     assert_moments_of_draws(month)
 
 
-def test_a_fit_without_the_option_forecasts_as_it_was_and_each_variance_stays():
+def test_a_fit_without_the_option_forecasts_as_it_was():
     idata = FITS["mean_covariance"](world())
     new, (part,) = bf.forecast(idata, HORIZON, draws=10), read_spec(idata)["parts"]
     del part["options"]["lead_lag"]
     update_spec(idata, parts=[part])
     old, day = bf.forecast(idata, HORIZON, draws=10), bf.forecast(idata, draws=10)
     assert book(old) == pytest.approx(book(day) * HORIZON**0.5, rel=0.02)
-    np.testing.assert_allclose(np.diag(new.cov), np.diag(old.cov), rtol=1e-3)
+    assert book(new) > 1.1 * book(old)
     np.testing.assert_allclose(new.mean, old.mean, atol=1e-5)
+
+
+def test_a_price_that_takes_two_days_to_move_has_its_true_variance():
+    table = world(0 * LATE)
+    table["tokyo"] = (table["tokyo"] + table["tokyo"].shift()) / 2
+    month = bf.forecast(FITS["mean_covariance"](table), HORIZON, draws=10)
+    expected = np.sqrt((HORIZON - 0.5) * (COMMON**2 + OWN**2))
+    found = month.cov.loc["tokyo", "tokyo"] ** 0.5
+    assert found == pytest.approx(expected, rel=STANDARD_ERRORS / DAYS**0.5)
 
 
 def test_factors_still_split_the_risk_and_take_shocks():
