@@ -107,16 +107,15 @@ def extreme_value(
             data("mass", shares, band)
             _observe_maxima(given, z, block, width)
         else:
-            furthest = setting([edges[0] - z.min(), z.max() - edges[-1]])
             if clustered:
                 storminess = given.declare("storminess", pm.Normal.dist(0, 1), start=0.0)
                 loadings = data("storm_loadings", storm_loadings(z.to_numpy(), edges))
-                furthest /= pm.math.exp(storminess * loadings[:, 1])
-            tails = [
-                parameter
-                for i, side in enumerate(SIDES)
-                for parameter in _declare_tail(given, side, width, furthest[i])
-            ]
+            tails = []
+            for i, (side, sign) in enumerate(SIDES.items()):
+                furthest = setting((sign * (z - edges[-i])).max())
+                if clustered:  # it is the sample's tail that must reach so far
+                    furthest /= pm.math.exp(storminess * loadings[i, 1])
+                tails += _declare_tail(given, side, width, furthest)
             # As much as one date in each band: a weak prior that leaves the shares as they are.
             mass = pm.Dirichlet("mass", setting(shares * len(shares)), dims=band)
             law = Spliced(knots, mass, tails)
