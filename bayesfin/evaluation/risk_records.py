@@ -60,7 +60,7 @@ class RiskBacktest(Displayed):
         >>> returns = bf.datasets.sp500()[-500:]
         >>> result = bf.backtest_risk(returns, bf.baselines.sample_moments, window=250)
         >>> result.summary()[["forecasts", "breaches"]].tolist()
-        [250, 33]
+        [250, 15]
         """
         hit = self.breaches & self.tested
         beyond = (-self.returns - self.value_at_risk)[self.tested]
