@@ -14,7 +14,7 @@ from fnmatch import fnmatch
 
 SECTIONS = [
     *("startup", "sampling", "zoo", "exact", "averaging", "portfolios", "workflows", "reading"),
-    *("growth", "convergence", "out_of_sample"),
+    *("growth", "convergence", "out_of_sample", "arena"),
 ]
 
 
@@ -33,6 +33,10 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3, help="for sampling")
     parser.add_argument("--no-plain", dest="plain", action="store_false", help="skip pm.sample")
     parser.add_argument("--skfolio-python", help="a Python that has skfolio; else uv makes one")
+    parser.add_argument("--panels", metavar="FOLDER", help="for arena: CSV files of returns")
+    parser.add_argument(
+        "--model", dest="models", action="append", metavar="MODULE:FUNCTION", help="for arena"
+    )
     options = parser.parse_args(namespace=Options())
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")

@@ -175,7 +175,7 @@ def weights_by_belief(
     names, convention, weights = sample.joint.columns, sample.convention, {}
     for sd in mispricing_sd if isinstance(mispricing_sd, Iterable) else [mispricing_sd]:
         centre = None if sd == np.inf else expected_alpha
-        mean, cov = check_belief(sample, sd, centre, priors is not None).moments()
+        mean, cov = check_belief(sample, sd, centre, priors is not None).moments().summed(1)
         predictive = Predictive(
             mean=pd.Series(mean / convention.scale, names),
             cov=pd.DataFrame(cov / convention.scale**2, names, names),

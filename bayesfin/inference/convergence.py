@@ -17,6 +17,7 @@ MOST_DIVERGENT_SHARE = 0.001
 _MOST_SATURATED_SHARE = 0.1
 _LEAST_DRAWS = 8
 _FEW_ENTRIES = 100
+_DRAWS_FOR_LIMITS = 1000
 _BEST_FIRST = ("good", "poor", "failed")
 
 
@@ -92,8 +93,25 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=lambda verdict: _BEST_FIRST.index(verdict.status))
 
 
-def judge(idata: xr.DataTree) -> Verdict:
-    """Work the verdict out from the draws."""
+def judge_summaries(idata: xr.DataTree) -> Verdict:
+    """Judge a Gibbs run by its vectors, and by the diagonals of its covariance matrices.
+
+    Forecasts take its moments from closed forms, so it may be cut to very few draws. Those must
+    then be as good as so few can be.
+    """
+    summaries = {}
+    for name, variable in group(idata, "posterior").items():
+        values = variable.to_numpy()
+        if _is_symmetric(values):
+            values = np.linalg.diagonal(values)
+        summaries[name] = ("chain", "draw", f"{name} entry"), values.reshape(*values.shape[:2], -1)
+    posterior = xr.Dataset(summaries)
+    slack = max(1, _DRAWS_FOR_LIMITS / posterior.sizes["draw"])
+    return judge(xr.DataTree.from_dict({"posterior": posterior}), slack)
+
+
+def judge(idata: xr.DataTree, slack: float = 1) -> Verdict:
+    """Work the verdict out from the draws, with limits that are `slack` times as wide."""
     posterior, stats = group(idata, "posterior"), group(idata, "sample_stats", required=False)
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     rows = {str(name): _worst_entry(variable.to_numpy()) for name, variable in posterior.items()}
@@ -105,12 +123,12 @@ def judge(idata: xr.DataTree) -> Verdict:
     problems = []
     entries = sum(variable.size for variable in posterior.values()) / (chains * draws)
     # The largest of thousands of R-hats passes 1.01 by chance alone.
-    if r_hat - 1 > (MOST_R_HAT - 1) * max(1, np.log(entries) / np.log(_FEW_ENTRIES)):
+    if r_hat - 1 > slack * (MOST_R_HAT - 1) * max(1, np.log(entries) / np.log(_FEW_ENTRIES)):
         problems.append(
             f"chains disagree on {slowest!r} (R-hat {r_hat:.3f}): raise tune= and draws=, or "
             "give it a tighter prior if the data say little about it"
         )
-    if min(bulk, tail) < LEAST_ESS_PER_CHAIN * chains:
+    if min(bulk, tail) < LEAST_ESS_PER_CHAIN * chains / slack:
         problems.append(
             f"{scarcest!r} has only {min(bulk, tail):.0f} effective draws: raise draws="
         )
@@ -123,14 +141,19 @@ def judge(idata: xr.DataTree) -> Verdict:
     saturated = float(stats["maxdepth_reached"].mean()) if "maxdepth_reached" in stats else 0
     if problems and saturated > _MOST_SATURATED_SHARE:
         problems.append(f"{saturated:.0%} of draws hit the tree depth limit: raise maxdepth=")
-    status = "failed" if r_hat > FAILED_R_HAT else "poor" if problems else "good"
+    failed = r_hat - 1 > slack * (FAILED_R_HAT - 1)
+    status = "failed" if failed else "poor" if problems else "good"
     figures = float(r_hat), float(bulk), float(tail), divergences
     return Verdict(status, *figures, problems, mixes_slowly=mixes_slowly)
 
 
+def _is_symmetric(values: np.ndarray) -> bool:
+    return values.ndim == 4 and np.array_equal(values[0, :2], values[0, :2].mT)
+
+
 def _worst_entry(values: np.ndarray) -> tuple[float, float, float]:
     """Give the worst R-hat, bulk ESS and tail ESS among a variable's entries that vary."""
-    if values.ndim == 4 and np.array_equal(values[0, :2], values[0, :2].mT):
+    if _is_symmetric(values):
         values = values[(..., *np.tril_indices(values.shape[-1]))]
     entries = values.reshape(*values.shape[:2], -1)
     if not np.isfinite(entries).all() or entries.shape[1] < _LEAST_DRAWS:

@@ -3,7 +3,8 @@
 import xarray as xr
 
 from bayesfin.errors import InputError
-from bayesfin.inference.trace import identified, read_spec
+from bayesfin.inference.trace import as_fitted, identified, read_spec
+from bayesfin.models.registry import family_of
 
 
 def log_evidence(idata: xr.DataTree) -> float:
@@ -35,7 +36,13 @@ def log_evidence(idata: xr.DataTree) -> float:
     elif spec["log_evidence"] is None:
         weighted = spec["options"].get("weighted") and "half_life= weights the likelihood"
         lacking = f"the prior is improper, or {spec['model']} does not work it out"
-        reason = spec["inexact"] or weighted or lacking
+        if not (reason := spec["inexact"] or weighted):
+            estimate = family_of(spec).abilities.get("log_evidence")
+            if estimate and (found := estimate(as_fitted(idata))) is not None:
+                return found
+            reason = (
+                "the histories have scattered gaps" if spec["options"].get("gibbs") else lacking
+            )
     else:
         return spec["log_evidence"]
     raise InputError(

@@ -12,7 +12,7 @@ from pytensor.graph import Variable, vectorize_graph
 
 from bayesfin import limits
 from bayesfin.errors import InputError
-from bayesfin.inference.convergence import Verdict, judge
+from bayesfin.inference.convergence import Verdict, judge, judge_summaries
 from bayesfin.inference.trace import group, labelled, part_of, with_model
 from bayesfin.kernels.graphs import evaluate
 from bayesfin.models.registry import family_of, full_name
@@ -62,6 +62,8 @@ def draw_exactly(
         drawn = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
     else:
         drawn = exact(fit, total, rng)
+    if kept := {full_name(spec, k): x for k, x in drawn.pop("constant_data", {}).items()}:
+        idata["constant_data"] = group(idata, "constant_data").assign(labelled(model, kept))
     values = {full_name(spec, name): array for name, array in drawn.items()}
     values |= _derived(model, [v for v in stored if v.name not in values], values)
     by_chain = {name: array.reshape(*shape, *array.shape[1:]) for name, array in values.items()}
@@ -69,6 +71,8 @@ def draw_exactly(
         del by_chain[name]
     fixed = dict(group(idata, "posterior"))
     idata["posterior"] = labelled(model, by_chain, "chain", "draw").assign(fixed)
+    if spec["options"].get("gibbs"):
+        return idata, judge_summaries(idata)
     independent = Verdict("good", 1.0, float(total), float(total), 0, [])
     return idata, judge(idata) if spec["chained"] else independent
 

@@ -108,7 +108,7 @@ def view_portfolios(
     """
     fit = as_built(idata, model, name, force)
     views, mean, tau, cov = fit.family.ability("views")(fit)
-    if "risk_aversion" not in fit.draws:
+    if fit.options["active"]:
         raise InputError(
             "The active form has no market portfolio to split off; optimise its forecast with "
             "benchmark= and a TrackingError limit."

@@ -13,19 +13,18 @@ from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import data, dim, new_model
 from bayesfin.models.parts.choosing import LinearPriors, choose_priors
-from bayesfin.models.parts.closed_form import store_posterior, stored_posterior, why_inexact
+from bayesfin.models.parts.closed_form import kept_moments, stored_moments, why_inexact
 from bayesfin.models.parts.densities import ByDate, DatedLaw
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, choose_law
-from bayesfin.models.parts.gaps import MOST_ASSETS_FOR_NUTS, require_histories, rough_posterior
-from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe, simulate_independent
-from bayesfin.models.parts.priors import Priors
+from bayesfin.models.parts.gaps import quickest_method, require_histories
+from bayesfin.models.parts.linear import data_with_gaps, observe, simulate_independent
+from bayesfin.models.parts.moments import MomentsPrior, MomentVariables
 from bayesfin.models.parts.skewed import SKEWED, Skewed
 from bayesfin.models.registry import register
-from bayesfin.priors.conjugate import NormalInverseWishart
-from bayesfin.priors.defaults import centred_on_level, shrinkage
+from bayesfin.priors.defaults import DefaultMoments
 from bayesfin.priors.forgetting import decaying_weights, half_life_scores
-from bayesfin.priors.histories import Histories, are_nested, level_portfolio
-from bayesfin.priors.joint import Conjugate
+from bayesfin.priors.histories import PosteriorMoments, are_nested
+from bayesfin.priors.joint import Semiconjugate
 
 _LAWS: dict[str, Elliptical | Skewed] = {**ELLIPTICAL, **SKEWED}
 
@@ -42,8 +41,8 @@ def mean_covariance(
 ) -> pm.Model:
     """Model returns as independent draws with mean `mu` and covariance `cov`.
 
-    The default prior shrinks the means to their average and the covariance to constant
-    correlation, and works with more assets than dates.
+    The default prior shrinks the means towards a line in market risk, and takes the noise out of
+    the covariance's eigenvalues. It works with more assets than dates.
 
     Parameters
     ----------
@@ -52,8 +51,9 @@ def mean_covariance(
     errors : {"normal", "t", "skew_normal", "skew_t"}
         Under each, `mu` is the mean and `cov` the covariance.
     half_life : float or "auto", optional
-        The periods over which a date's weight halves. "auto" chooses it by one-step predictive
-        likelihood; ``model["half_life"].get_value()`` shows the choice.
+        The periods over which a date's weight in the covariance halves; it weights the means only
+        if `priors` sets theirs. "auto" chooses it by one-step predictive likelihood, and
+        ``model["half_life"].get_value()`` shows the choice.
     priors : Diffuse, Conjugate, Jorion, Presample, Semiconjugate or dict, optional
         A dict may set `mu`, `cov` and, where the errors have them, `nu` and `skew`.
     name : str, optional
@@ -83,23 +83,18 @@ def mean_covariance(
     require_histories(table, weights, "mean_covariance")
     X = pd.DataFrame({"intercept": np.ones(len(Y))}, index=table.index)
 
-    def default() -> NormalInverseWishart:
-        return centred_on_level(shrinkage(Y, weights), Y, weights)
-
-    names = ["mu", "cov", *law.names]
-    given, prior = choose_priors(priors, names, {"mu": 0}, X, checked, default, weights)
-    tau = prior.precision.item()
-    level_worth = min(tau, 1.0) if _leaves_means_alone(given) else tau
-    guide = rough_posterior(prior, Y, weights) if gaps else prior.update(X.to_numpy(), Y, weights)
-    linear = LinearPrior(given, prior, guide)
-    if tau:
-        linear = replace(linear, looser=(level_portfolio(present), np.sqrt(tau / level_worth)))
+    default, names = DefaultMoments.of(Y, weights, checked.convention), ["mu", "cov", *law.names]
+    given, stated = choose_priors(
+        priors, names, {"mu": 0}, X, checked, lambda: default.conjugate, weights
+    )
+    is_stated = given.joint or (isinstance(priors, Semiconjugate) and priors.states_covariance)
+    variables = MomentVariables.choose(given, stated if is_stated else None, default, Y, weights)
 
     with new_model(name) as model:
         date, asset = dim("date", table.index), dim("asset", table.columns)
         observed = data_with_gaps("observed_returns", table, date, asset)
-        whitener = linear.covariance("cov", (asset, dim("asset_b", table.columns)))
-        mu = linear.intercept("mu", whitener, asset)
+        whitener = variables.covariance("cov", (asset, dim("asset_b", table.columns)))
+        mu = variables.means("mu", whitener, asset)
         by_date = data("weights", weights, date) if weighted else None
         shared: dict[str, Any] = {"whitener": whitener, "weights": by_date, "gaps": gaps}
         if isinstance(law, Skewed):
@@ -115,52 +110,57 @@ def mean_covariance(
                 B=mu,
                 law=law,
                 shape=law.declare(given),
-                near=guide.mean,
+                near=variables.rough_mean,
                 **shared,
             )
-        store_posterior(prior, "prior")
-        data("prior_level_precision", level_worth)
+        variables.prior.store()
         if half_life is not None:
             data("half_life", half_life)
 
     inexact = why_inexact(given, errors)
-    if not are_nested(present):
-        inexact = "the histories have scattered gaps, or do not lie one within another"
-    sampler = {"tune": 600} if gaps else linear.sampler(guide_is_exact=not inexact)
-    if isinstance(law, Skewed):
-        sampler = {"tune": 400}
-    histories = Histories(prior, Y, weights, level_worth)
-    has_evidence = prior.proper and not inexact and not weighted
+    sampler = variables.sampler(guide_is_exact=not inexact)
     return _FAMILY.describe(
         model,
         checked,
         given.names,
-        sampler=sampler,
+        sampler={"tune": 400} if isinstance(law, Skewed) else sampler,
         inexact=inexact,
-        method="exact" if table.shape[1] > MOST_ASSETS_FOR_NUTS else "nuts",
-        log_evidence=histories.log_evidence() if has_evidence else None,
+        method=quickest_method(table),
+        log_evidence=None if inexact else variables.prior.log_evidence(),
         errors=errors,
         weighted=weighted,
+        gibbs=variables.prior.needs_gibbs,
     )
 
 
-def _leaves_means_alone(given: Priors) -> bool:
-    """Tell whether the means' prior is the default, whose centre the data would vouch for twice."""
-    if isinstance(given.joint, Conjugate):
-        return given.joint.mean is None and given.joint.tau is None
-    return given.joint is None
+def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, Any]:
+    B, cov, moments = MomentsPrior.of(fit).draw(size, rng)
+    return {"cov": cov, "mu": B[:, 0]} | kept_moments(moments)
 
 
-def _histories(fit: Fitted) -> Histories:
-    Y = fit.returns.to_numpy()
-    weights = fit.tables["weights"].to_numpy()[:, 0] if fit.options["weighted"] else np.ones(len(Y))
-    level_worth = float(fit.constants.get("prior_level_precision", 0))
-    return Histories(stored_posterior(fit, "prior"), Y, weights, level_worth)
+def _log_evidence(fit: Fitted) -> float | None:
+    """Estimate it from the draws, for nested histories under the default prior."""
+    prior = MomentsPrior.of(fit)
+    if prior.means is None or not are_nested(~np.isnan(prior.Y)):
+        return None
+    jacobian = np.nansum(fit.convention.log_jacobian(prior.Y))
+    return prior.gibbs.log_evidence(fit.draws["mu"].mean(axis=0), fit.draws["cov"]) + jacobian
 
 
-def _exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    mu, cov = _histories(fit).draw(size, rng)
-    return {"cov": cov, "mu": mu}
+def _moments_in_format_1(fit: Fitted) -> PosteriorMoments:
+    """Work out the moments of a fit that holds none, whose prior is conjugate.
+
+    Its prior on the average mean of the longest histories may be worth fewer dates than the rest.
+    """
+    prior = MomentsPrior.of(fit)
+    law = prior.gibbs.chain.update(prior.gibbs.X, prior.Y, prior.weights)
+    longest, tau = law.links[0], prior.chain.links[0].precision.item()
+    worth = longest.precision.item() - tau + (fit.constants.get("prior_level_precision") or tau)
+    along, spare = longest.scale.sum(axis=1), longest.df - len(longest.scale)
+    explained = np.outer(along, along) / along.sum()
+    explained = (explained + (longest.scale - explained) / spare) / (spare - 1)
+    wider = (1 / worth - 1 / longest.precision.item()) * explained
+    return law.moments(PosteriorMoments.of_constant(), wider).of(np.arange(-len(fit.assets), 0))
 
 
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
@@ -169,8 +169,8 @@ def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     simulation = simulate_independent(fit, ahead, fit.draws["mu"][:, None], fit.draws["cov"])
     if not fit.exact:
         return simulation
-    (mean, of_mean, cov), periods = _histories(fit).moments(), ahead.horizon
-    return replace(simulation, pooled=(periods * mean, periods * cov + periods**2 * of_mean))
+    moments = stored_moments(fit) or _moments_in_format_1(fit)
+    return replace(simulation, pooled=moments.summed(ahead.horizon))
 
 
 def _dated_law(fit: Fitted) -> DatedLaw:
@@ -187,5 +187,6 @@ _FAMILY = register(
     "mean_covariance",
     simulate=_simulate,
     exact=_exact,
+    log_evidence=_log_evidence,
     log_likelihood=_log_likelihood,
 )

@@ -1,11 +1,19 @@
 """The conjugate multivariate regression Y = X B + U, which most linear models here are."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, special
 
 _NUMBERS_AT_ONCE = 100_000  # a block of draws that stays in the processor's cache
+
+
+def blocks(end: int, numbers_per_draw: int, first: int = 0) -> Iterator[slice]:
+    """Go through draws a block at a time."""
+    step = max(1, _NUMBERS_AT_ONCE // numbers_per_draw)
+    return (slice(start, min(start + step, end)) for start in range(first, end, step))
 
 
 @dataclass(frozen=True)
@@ -37,24 +45,63 @@ class NormalInverseWishart:
         """Whether the density has a finite integral."""
         return self.df > len(self.scale) - 1 and not self.flat.any()
 
+    @property
+    def mean_cov(self) -> np.ndarray:
+        """The mean of the covariance."""
+        return self.scale / (self.df - len(self.scale) - 1)
+
+    @property
+    def spread(self) -> np.ndarray:
+        """The inverse of `precision`."""
+        return self._spread_root @ self._spread_root.T
+
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Give independent draws of B and of cov, with the draws along the first axis."""
-        responses = len(self.scale)
-        B, cov = np.empty((size, *self.mean.shape)), np.empty((size, responses, responses))
-        scale_root = linalg.cholesky(self.scale, lower=True)
-        spread = linalg.inv(linalg.cholesky(self.precision))
-        step = max(1, _NUMBERS_AT_ONCE // max(responses**2, self.mean.size))
-        for first in range(0, size, step):
-            block = slice(first, first + step)
-            roots = _inverse_wishart_roots(self.df, scale_root, len(B[block]), rng)
+        B, cov = np.empty((size, *self.mean.shape)), np.empty((size, *self.scale.shape))
+        for block in blocks(size, max(self.scale.size, self.mean.size)):
+            B[block], roots = self.draw_roots(len(B[block]), rng)
             np.matmul(roots, roots.mT, out=cov[block])
-            B[block] = self.mean + spread @ rng.standard_normal(B[block].shape) @ roots.mT
         return B, cov
 
-    def of(self, responses: np.ndarray) -> "NormalInverseWishart":
-        """Give the marginal law of the responses at these positions."""
+    def draw_roots(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Give independent draws of B and of the Cholesky factor of cov."""
+        roots = _inverse_wishart_roots(self.df, self._scale_root, size, rng)
+        white = rng.standard_normal((size, *self.mean.shape))
+        return self.mean + self._spread_root @ white @ roots.mT, roots
+
+    def of(
+        self, responses: np.ndarray, rows: np.ndarray | slice = slice(None)
+    ) -> "NormalInverseWishart":
+        """Give the marginal law of the responses at these positions; `rows` reorders those of B."""
         df, scale = self.df - len(self.scale) + len(responses), self.scale[responses][:, responses]
-        return NormalInverseWishart(self.mean[:, responses], self.precision, df, scale)
+        mean, precision = self.mean[rows][:, responses], self.precision[rows][:, rows]
+        return NormalInverseWishart(mean, precision, df, scale)
+
+    def given_first(self, count: int) -> "NormalInverseWishart":
+        """Give the law of the regression of the later responses on X and the first `count`."""
+        if not count:
+            return self
+        old, new, regressors = slice(count), slice(count, None), len(self.mean)
+        point = np.hstack([np.eye(regressors), self.mean[:, old]])
+        precision = point.T @ self.precision @ point
+        precision[regressors:, regressors:] += self.scale[old, old]
+        slopes = np.zeros_like(self.scale[old, new])
+        if self.scale[old, new].any():
+            slopes = linalg.cho_solve(linalg.cho_factor(self.scale[old, old]), self.scale[old, new])
+        mean = np.vstack([self.mean[:, new] - self.mean[:, old] @ slopes, slopes])
+        scale = self.scale[new, new] - self.scale[new, old] @ slopes
+        # `update` takes a degree of freedom for each flat row, which only those of X owe.
+        df = self.df + np.sum(np.diag(precision)[regressors:] == 0)
+        return NormalInverseWishart(mean, precision, df, scale)
+
+    def scaled(self, factor: float) -> "NormalInverseWishart":
+        """Give the law of `factor` times both B and cov, as in annual figures."""
+        mean, precision = factor * self.mean, self.precision / factor
+        return NormalInverseWishart(mean, precision, self.df, factor * self.scale)
+
+    def with_products(self, products: np.ndarray) -> "NormalInverseWishart":
+        """Add to the residuals' cross-products."""
+        return replace(self, scale=self.scale + (products + products.T) / 2)
 
     def update(
         self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray | None = None
@@ -64,8 +111,10 @@ class NormalInverseWishart:
         if weights is not None:
             X, Y = X * np.sqrt(weights)[:, None], Y * np.sqrt(weights)[:, None]
         precision = self.precision + X.T @ X
-        shift = linalg.cho_solve(linalg.cho_factor(precision), X.T @ (Y - X @ self.mean))
-        residuals = Y - X @ (self.mean + shift)
+        shift, residuals = self.mean, Y
+        if len(precision):
+            shift = linalg.cho_solve(linalg.cho_factor(precision), X.T @ (Y - X @ self.mean))
+            residuals = Y - X @ (self.mean + shift)
         scale = self.scale + residuals.T @ residuals + shift.T @ self.precision @ shift
         df = self.df + count - self.flat.sum()
         return NormalInverseWishart(self.mean + shift, precision, df, (scale + scale.T) / 2)
@@ -78,6 +127,20 @@ class NormalInverseWishart:
         """
         gained = self.update(X, Y)._log_normaliser() - self._log_normaliser()
         return gained - (len(Y) - self.flat.sum()) * Y.shape[1] / 2 * np.log(np.pi)
+
+    def log_constant(self) -> float:
+        """Give the logarithm of the constant factor in the density of B and cov."""
+        twos = self.df * len(self.scale) * np.log(2) + self.mean.size * np.log(2 * np.pi)
+        return -self._log_normaliser() - twos / 2
+
+    @cached_property
+    def _scale_root(self) -> np.ndarray:
+        return np.linalg.cholesky(self.scale)
+
+    @cached_property
+    def _spread_root(self) -> np.ndarray:
+        root = np.linalg.cholesky(self.precision)
+        return linalg.lapack.dtrtri(root.T)[0] if len(root) else root
 
     def _log_normaliser(self) -> float:
         responses, informed = len(self.scale), np.ix_(~self.flat, ~self.flat)

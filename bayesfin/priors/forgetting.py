@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import special
 
 from bayesfin.errors import InputError
-from bayesfin.priors.defaults import shrinkage
+from bayesfin.priors.correlations import shrinkage_target
+from bayesfin.priors.covariances import worth_in_dates
 from bayesfin.priors.histories import largest_panel
 
 _SHORTEST = 4
@@ -33,7 +34,7 @@ def half_life_scores(Y: np.ndarray) -> pd.Series:
     The candidates double from 4 periods, and end with infinity. Each uses the default prior of the
     dates seen so far. The largest panel with no gap is scored, up to 50 assets of it.
     """
-    rows, columns = largest_panel(~np.isnan(Y), np.ones(len(Y)))
+    rows, columns = largest_panel(~np.isnan(Y))
     if len(rows) < _LEAST_DATES:
         raise InputError(
             f'half_life="auto" needs at least {_LEAST_DATES} dates with no gap, and got '
@@ -51,28 +52,21 @@ def half_life_scores(Y: np.ndarray) -> pd.Series:
 
 
 def _scores(Y: np.ndarray, start: int, stride: int, lives: np.ndarray) -> np.ndarray:
-    """Score the dates from `start`, under the priors that the dates before it give."""
-    assets, Z = Y.shape[1], np.column_stack([np.ones(len(Y)), Y])
+    """Score the dates from `start`, with the mean and the target's correlations from before it."""
+    E, assets = Y - Y[:start].mean(axis=0), Y.shape[1]
+    zeros, worth = np.zeros((assets, assets)), worth_in_dates(assets, start)
+    target = shrinkage_target(E[:start], zeros, np.ones(start), worth)
+    correlation = target / np.outer(*[np.sqrt(np.diag(target))] * 2)
     weights = np.array([decaying_weights(start, life) for life in lives])
-    priors = [shrinkage(Y[:start], row) for row in weights]
-    # A conjugate prior is worth these cross-products of the constant and the returns.
-    points = np.array([np.r_[1, prior.mean[0]] for prior in priors])
-    base = np.array([p.precision * np.outer(x, x) for p, x in zip(priors, points, strict=True)])
-    base[:, 1:, 1:] += [prior.scale for prior in priors]
-    prior_df = np.array([prior.df for prior in priors])
-    seen = np.array([(Z[:start].T * row) @ Z[:start] for row in weights])
-    decay, total = 0.5 ** (1 / lives)[:, None, None], np.zeros(len(lives))
-    for date, z in enumerate(Z[start:]):
-        news = np.outer(z, z)
+    seen, counts = np.array([(E[:start].T * row) @ E[:start] for row in weights]), weights.sum(1)
+    decay, total = 0.5 ** (1 / lives), np.zeros(len(lives))
+    for date, e in enumerate(E[start:]):
         if date % stride == 0:
-            both, df = base + seen, prior_df + seen[:, 0, 0]
-            total += _log_normaliser(both + news, df + 1) - _log_normaliser(both, df)
-            total += special.gammaln((df + 1) / 2) - special.gammaln((df + 1 - assets) / 2)
-            total -= assets / 2 * np.log(np.pi)
-        seen = decay * seen + news
+            worths = worth_in_dates(assets, counts)
+            sd = np.sqrt(np.linalg.diagonal(seen) * (worths / counts)[:, None])
+            scale, df = seen + correlation * sd[:, :, None] * sd[:, None], worths + counts + 2
+            total += special.gammaln((df + assets) / 2) - special.gammaln(df / 2)
+            total -= (df + assets) / 2 * np.log1p(np.linalg.solve(scale, e) @ e)
+            total -= np.linalg.slogdet(np.pi * scale)[1] / 2
+        seen, counts = decay[:, None, None] * seen + np.outer(e, e), decay * counts + 1
     return total
-
-
-def _log_normaliser(products: np.ndarray, df: np.ndarray) -> np.ndarray:
-    assets, log_count = products.shape[-1] - 1, np.log(products[:, 0, 0])
-    return -(df * (np.linalg.slogdet(products)[1] - log_count) + assets * log_count) / 2

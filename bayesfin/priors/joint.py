@@ -134,6 +134,11 @@ class Semiconjugate:
     df: float | None = None
     scale: Any = None
 
+    @property
+    def states_covariance(self) -> bool:
+        """Whether the covariance has another prior than the model's default."""
+        return self.df is not None or self.scale is not None
+
     def moments(self, X: pd.DataFrame, Y: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Give the mean and the sd of each coefficient, as regressors by responses."""
         sd = _coefficients(self.sd, X, Y, "Semiconjugate: sd")

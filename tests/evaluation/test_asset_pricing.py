@@ -76,7 +76,7 @@ def test_posterior_odds_equal_the_closed_form():
     X, T = np.column_stack([np.ones(240), TWO]), 240
     B = np.linalg.lstsq(X, EXCESS)[0]
     S = (EXCESS - X @ B).T @ (EXCESS - X @ B)
-    c, q = (0.02 / 12) ** 2 / (np.trace(S) / 5 / 237), (1 + squared_sharpe(TWO)) / T
+    c, q = (0.02 / 12) ** 2 / (np.median(np.diag(S)) / 237), (1 + squared_sharpe(TWO)) / T
     W = B[0] @ np.linalg.solve(S, B[0])
     expected = (1 + c / q) ** (5 / 2) * ((1 + W / (q + c)) / (1 + W / q)) ** ((T - 2) / 2)
     found = bf.evaluation.pricing_odds(exact(TWO, priors=bf.priors.Diffuse()))

@@ -125,7 +125,7 @@ def test_no_views_give_the_market():
     model = bf.models.black_litterman(RETURNS, market_weights=7 * WEIGHTS[::-1], risk_free=0.04)
     predictive = forecast(exact(model))
     assert predictive.excess
-    assert model["tau"].get_value() == pytest.approx(1 / 5)
+    assert model["tau"].get_value() == 0.05
     # Doubt about the covariance adds a little risk along the market.
     np.testing.assert_allclose(pf.max_sharpe(predictive).weights, WEIGHTS, atol=1e-3)
 
@@ -161,21 +161,22 @@ def weighed_by_views(idata, views):
     cov = idata.posterior["cov"].to_numpy().reshape(-1, 4, 4)
     P, Q = np.array([v.weights(RETURNS.columns) for v in views]), np.array([v.value for v in views])
     omega = [
-        v.error_variance(p @ RETURNS.cov() @ p * 12 / 5) for v, p in zip(views, P, strict=True)
+        v.error_variance(p @ RETURNS.cov() @ p * 12 / 20) for v, p in zip(views, P, strict=True)
     ]
-    prior, spread = 2.5 * cov @ WEIGHTS.to_numpy(), P @ cov @ P.T / 5 + np.diag(omega)
+    prior, spread = 2.5 * cov @ WEIGHTS.to_numpy(), P @ cov @ P.T / 20 + np.diag(omega)
     pull = np.linalg.solve(spread, (Q - prior @ P.T)[..., None])[..., 0]
     weights = np.exp(-np.vecdot(pull, Q - prior @ P.T) / 2) / np.sqrt(np.linalg.det(spread))
     weights /= weights.sum()
-    for values in (prior + np.matvec(cov @ P.T / 5, pull), cov):
+    for values in (prior + np.matvec(cov @ P.T / 20, pull), cov):
         mean = np.tensordot(weights, values, 1)
         yield mean, np.sqrt(np.tensordot(weights**2, (values - mean) ** 2, 1))
 
 
+@pytest.mark.parametrize("sample", [exact, nuts])
 @pytest.mark.parametrize("extra", [[], [bf.View({"Durbl": 1, "Enrgy": -1}, 0.2, confidence=1)]])
-def test_an_uncertain_covariance_agrees_with_importance_sampling(extra):
+def test_an_uncertain_covariance_agrees_with_importance_sampling(extra, sample):
     alone = exact(bf.models.black_litterman(RETURNS, market_weights=WEIGHTS), draws=20_000)
-    idata = nuts(bf.models.black_litterman(RETURNS, market_weights=WEIGHTS, views=VIEWS + extra))
+    idata = sample(bf.models.black_litterman(RETURNS, market_weights=WEIGHTS, views=VIEWS + extra))
     mu, cov = weighed_by_views(alone, VIEWS + extra)
     assert_mean(idata.posterior["mu"], *mu)
     assert_mean(idata.posterior["cov"], *cov)
@@ -200,12 +201,18 @@ def test_the_likelihood_with_t_errors_and_a_shared_mean():
 
 
 @pytest.mark.slow
-def test_a_history_that_informs_the_mean():
-    cov = 12 * RETURNS.cov()
-    idata = nuts(build(1, history_informs_mean=True, risk_free=0, priors={"cov": cov}))
-    # With the default tau, equilibrium and history weigh the same.
+@pytest.mark.parametrize("half_life", [None, 12])
+def test_a_history_that_informs_the_mean(half_life):
+    cov, options = 12 * RETURNS.cov(), {"risk_free": 0, "tau": 0.2, "half_life": half_life}
+    idata = nuts(build(1, history_informs_mean=True, priors={"cov": cov}, **options))
+    # With this tau, equilibrium and history weigh the same.
     centre = (2.5 * cov @ WEIGHTS + 12 * RETURNS.mean()) / 2
-    views = [VIEWS[0], bf.View("Enrgy", 0.08, sd=(cov.loc["Enrgy", "Enrgy"] / 20) ** 0.5)]
+    recent = RETURNS.ewm(halflife=half_life or 1e12).cov().iloc[-4:].droplevel(0) * 12
+    picks = [view.weights(cov.index) for view in VIEWS]
+    views = [
+        bf.View(dict(v.assets), v.value, sd=v.error_variance(p @ recent @ p / 5) ** 0.5)
+        for v, p in zip(VIEWS, picks, strict=True)
+    ]
     mean, spread = textbook(centre, cov / 10, views, cov.index)
     assert_normal(idata.posterior["mu"], mean, spread)
     np.testing.assert_allclose(12 * forecast(idata).mean, mean)
@@ -239,24 +246,74 @@ def test_the_active_form(sample):
     alpha, predictive = idata.posterior["mu"].to_numpy(), forecast(idata)
     np.testing.assert_allclose(alpha @ MARKET.to_numpy(), 0, atol=1e-12)
     np.testing.assert_allclose(predictive.draws @ MARKET, 0, atol=1e-12)
-    less = np.eye(7) - MARKET.to_numpy()
-    mean, cov = textbook(np.zeros(7), 0.05 * COV, [view], COV.index)
-    assert_normal(alpha, less @ mean, less @ cov @ less.T)
+    beta = (COV @ MARKET / (variance := MARKET @ COV @ MARKET)).to_numpy()
+    residual = 0.05 * (COV.to_numpy() - variance * np.outer(beta, beta))
+    along = residual @ pair
+    mean = along * view.value / (2 * pair @ along)
+    assert_normal(alpha, mean, residual - np.outer(along, along) / (2 * pair @ along))
+    np.testing.assert_allclose(predictive.mean, mean + (beta - 1) * 2.5 * variance, atol=1e-12)
+    assert_mean(idata.posterior["active_mean"], predictive.mean)
     best = pf.max_return(
         predictive, bounds=None, benchmark=MARKET, constraints=[pf.TrackingError(0.02)]
     )
-    size = 0.02 / (risk * np.sqrt(1.025))
-    np.testing.assert_allclose(best.weights - MARKET, size * pair, atol=1e-4)
-    assert best.expected_return == pytest.approx(size * view.value / 2, rel=1e-4)
+    assert (best.weights - MARKET) @ pair > 0
+
+
+def test_with_no_views_the_active_form_is_the_usual_one_less_the_benchmark():
+    usual, active = (
+        forecast(exact(he_litterman(active=x, risk_aversion=3))).mean for x in (False, True)
+    )
+    np.testing.assert_allclose(active, usual - usual @ MARKET, atol=1e-12)
+
+
+@pytest.mark.parametrize("sample", [exact, pytest.param(nuts, marks=pytest.mark.slow)])
+def test_active_views_weigh_an_uncertain_covariance(sample):
+    terms = {"market_weights": WEIGHTS, "active": True}
+    cov = many(bf.models.black_litterman(RETURNS, **terms)).posterior["cov"].to_numpy()
+    view, p, b = (
+        bf.View({"Durbl": 1, "Enrgy": -1}, 0.1, sd=0),
+        np.array([0, 1, 0, -1]),
+        WEIGHTS.values,
+    )
+    doubt = 0.05 * (p @ cov @ p - (p @ cov @ b) ** 2 / (b @ cov @ b))
+    weights = stats.norm.pdf(0.1, 0, doubt**0.5).ravel()
+    weights, cov = weights / weights.sum(), cov.reshape(-1, 4, 4)
+    mean = np.tensordot(weights, cov, 1)
+    found = sample(bf.models.black_litterman(RETURNS, views=view, **terms)).posterior["cov"]
+    assert_mean(found, mean, np.sqrt(np.tensordot(weights**2, (cov - mean) ** 2, 1)))
+
+
+def test_a_half_life_leaves_tau_and_the_years_risk_alone():
+    daily = bf.datasets.sp500().to_frame().join(bf.datasets.nasdaq())[-750:]
+    model = bf.models.black_litterman(daily, market_weights=dict.fromkeys(daily, 1), half_life=36)
+    assert model["tau"].get_value() == 0.05
+    idata = exact(model)
+    year, day = (np.diag(bf.forecast(idata, x, draws=100).cov) ** 0.5 for x in (252, 1))
+    np.testing.assert_allclose(year, day * 252**0.5, rtol=0.25)  # compounding adds the rest
+    long = bf.models.black_litterman(
+        bf.datasets.industries().iloc[-480:, :4], market_weights=WEIGHTS, half_life=12
+    )
+    assert long["tau"].get_value() == pytest.approx(1 / 40)
+
+
+def test_a_monthly_covariance_does_not_pass_as_annual():
+    with pytest.raises(bf.InputError, match="cov_periods_per_year=12"):
+        bf.models.black_litterman(cov=RETURNS.cov(), market_weights=WEIGHTS)
+    with pytest.raises(bf.InputError, match="cov_periods_per_year=12"):
+        bf.qualitative_view({"Durbl": 1, "Enrgy": -1}, RETURNS.cov(), 0.1)
+    for stated in (1, 12):
+        model = bf.models.black_litterman(
+            cov=RETURNS.cov(), cov_periods_per_year=stated, market_weights=WEIGHTS
+        )
+        np.testing.assert_allclose(model["cov"].get_value(), stated * RETURNS.cov())
 
 
 def test_an_active_view_on_one_asset_is_against_the_benchmark():
     view = bf.qualitative_view("Japan", COV, -0.2, benchmark=MARKET, confidence=1)
     position = (COV.index == "Japan") - MARKET
     assert view.value == pytest.approx(-0.2 * np.sqrt(position @ COV @ position))
-    assert forecast(exact(he_litterman(view, active=True))).mean["Japan"] == pytest.approx(
-        view.value
-    )
+    alpha = exact(he_litterman(view, active=True)).posterior["mu"]
+    np.testing.assert_allclose(alpha.sel(asset="Japan"), view.value)
 
 
 def test_distances_follow_their_law_where_the_views_are_sound():
@@ -326,7 +383,6 @@ def test_order_and_storage_change_nothing(tmp_path):
         ({"risk_aversion": "high"}, "positive number or"),
         ({"risk_aversion": "implied"}, "needs returns, or market_premium"),
         ({"market_premium": 0.03}, 'risk_aversion="implied"'),
-        ({"risk_aversion": 3, "active": True}, "'risk_aversion' has no effect"),
         ({"risk_free": 0.04}, "'risk_free' has no effect"),
         ({"half_life": 12, "errors": "t"}, "'errors', 'half_life' has no effect"),
         ({"taus": None}, "taus"),
@@ -342,8 +398,8 @@ def test_refusals_with_returns():
         build(1, history_informs_mean=True)
     with pytest.raises(bf.InputError, match="periods_per_year"):
         bf.models.black_litterman(RETURNS.reset_index(drop=True), market_weights=WEIGHTS)
-    with pytest.raises(bf.InputError, match="uncertain covariance"):
-        exact(build(1))
+    with pytest.raises(bf.InputError, match="share with the views"):
+        exact(build(1, history_informs_mean=True, risk_free=0))
 
 
 def test_an_asset_that_starts_late_keeps_every_date_of_the_others():

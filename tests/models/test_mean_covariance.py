@@ -6,6 +6,8 @@ from pytensor.compile import Mode
 from scipy import stats
 
 import bayesfin as bf
+from bayesfin.inference.trace import as_fitted
+from bayesfin.models.parts.moments import MomentsPrior
 from bayesfin.priors import Conjugate, Diffuse, Jorion, Presample, Semiconjugate
 from tests.helpers import assert_mean, assert_same_mean, jittered_point, log_density, uncompiled
 
@@ -23,8 +25,9 @@ def prior_of(model):
     return parts[0][0], parts[1].item(), parts[2].item(), parts[3]
 
 
-def level_worth(model):
-    return model["prior_level_precision"].get_value().item()
+def observed(model):
+    """The returns that the model keeps, which lack the one after each gap."""
+    return model["observed_returns"].get_value()
 
 
 def textbook(Y, model):
@@ -34,13 +37,7 @@ def textbook(Y, model):
     if not tau:
         return m, (1 + 1 / T) * S / (T - N - 2)
     inner = P + S + T * tau / (T + tau) * np.outer(eta - m, eta - m)
-    cov = (T + tau + 1) / ((T + tau) * (v + T - N - 1)) * inner
-    # The average return's regression splits the inverse-Wishart into independent parts.
-    average, slopes = inner.mean(), inner.mean(axis=0) / inner.mean()
-    of_slopes = (inner / average - np.outer(slopes, slopes)) / (v + T - N)
-    explained = average / (v + T - N - 1) * (np.outer(slopes, slopes) + of_slopes)
-    cov += (1 / (T + level_worth(model)) - 1 / (T + tau)) * explained
-    return (tau * eta + T * m) / (T + tau), cov
+    return (tau * eta + T * m) / (T + tau), (T + tau + 1) / ((T + tau) * (v + T - N - 1)) * inner
 
 
 def assert_predictive(idata, mean, cov):
@@ -62,9 +59,8 @@ def scattered():
 @pytest.mark.parametrize(
     ("priors", "method"),
     [
-        *((priors, "exact") for priors in (None, STATED, Diffuse(), Jorion())),
-        (None, "nuts"),
-        (STATED, "nuts"),
+        *((priors, "exact") for priors in (STATED, Diffuse(), Jorion())),
+        pytest.param(STATED, "nuts", marks=pytest.mark.slow),
         pytest.param(Diffuse(), "nuts", marks=pytest.mark.slow),
         pytest.param(Jorion(), "nuts", marks=pytest.mark.slow),
     ],
@@ -95,14 +91,15 @@ def test_the_likelihood_equals_scipys(Y, half_life, errors):
     model = bf.models.mean_covariance(Y, errors, half_life)
     mu, cov = RETURNS.iloc[:, :4].mean().to_numpy(), RETURNS.iloc[:, :4].cov().to_numpy()
     values, expected = {"mu": mu, "cov": cov} | ({"nu": 5} if errors == "t" else {}), []
-    for row in Y.to_numpy():
+    for row in observed(model):
         seen = ~np.isnan(row)
         part = mu[seen], cov[np.ix_(seen, seen)]
         law = stats.multivariate_normal(*part)
         if errors == "t":
             law = stats.multivariate_t(part[0], part[1] * 3 / 5, df=5)
         expected.append(law.logpdf(row[seen]))
-    expected = expected * 0.5 ** (np.arange(len(Y))[::-1] / (half_life or np.inf))
+    ages = len(Y) - 1 - Y.index.get_indexer(list(model.coords["date"]))
+    expected = expected * 0.5 ** (ages / (half_life or np.inf))
     np.testing.assert_allclose(log_density(model, "returns", **values), expected, rtol=1e-10)
     assert log_density(model, "returns", total=True, **values) == pytest.approx(sum(expected))
 
@@ -129,39 +126,60 @@ def test_the_sampled_density_is_scipys_times_the_jacobian():
     assert logp == pytest.approx(expected + np.linalg.slogdet(jacobian)[1], abs=1e-6)
 
 
-def test_the_default_leaves_the_common_level_as_doubtful_as_a_sample_mean():
-    Y = RETURNS[-120:]
-    model, average = bf.models.mean_covariance(Y), Y.mean(axis=1)
-    assert prior_of(model)[1] == pytest.approx(120)  # which halves each difference's variance
-    drawn = fit(model).posterior
-    gaps = drawn["mu"].mean("asset") - average.mean()
-    assert_mean(gaps**2 / drawn["cov"].mean(["asset", "asset_b"]), 1 / 121)
-    for priors, worth in ((Conjugate(df=30), 1), (Conjugate(tau=60), 60), (Conjugate(0.01), 120)):
-        assert level_worth(bf.models.mean_covariance(Y, priors=priors)) == pytest.approx(worth)
+def default_laws(model):
+    mean, spread, df, scale = (
+        model[f"prior_{key}"].get_value() for key in ("mean", "mean_cov", "df", "scale")
+    )
+    return stats.multivariate_normal(mean[0], spread), stats.invwishart(df.item(), scale)
 
 
-def test_the_default_priors_density_draws_and_evidence_agree():
-    model, cov = bf.models.mean_covariance(SHORT), SHORT.cov().to_numpy()
-    eta, tau, v, P = prior_of(model)
+def test_the_defaults_moments_and_evidence_equal_averages_over_scipys_prior():
+    Y = SHORT.iloc[:, :3]
+    model = bf.models.mean_covariance(Y, risk_free=0)
+    (of_mu, of_cov), cov = default_laws(model), Y.cov().to_numpy()
+    assert log_density(model, "mu", mu=Y.mean()) == pytest.approx(of_mu.logpdf(Y.mean()))
+    assert log_density(model, "cov", cov=cov) == pytest.approx(of_cov.logpdf(cov))
+    rng = np.random.default_rng(0)
+    mu, cov = of_mu.rvs(200_000, rng), of_cov.rvs(200_000, rng)
+    E = Y.to_numpy() - mu[:, None]
+    logs = -np.sum(E @ np.linalg.inv(cov) * E, axis=(1, 2)) / 2
+    logs -= len(Y) / 2 * np.linalg.slogdet(2 * np.pi * cov)[1]
+    idata = fit(model, draws=5000)
+    ratios, predictive = np.exp(logs - bf.log_evidence(idata)), bf.forecast(idata, draws=100)
+    mean, cov_ahead = predictive.mean.to_numpy(), predictive.cov.to_numpy()
+    assert_mean(ratios[None], 1)
+    assert_mean((ratios[:, None] * (mu - mean))[None], 0)
+    whole = cov + (mu - mean)[:, None] * (mu - mean)[..., None]
+    assert_mean((ratios[:, None, None] * (whole - cov_ahead))[None], 0)
+    assert_predictive(idata, mean, cov_ahead)
+    assert_predictive(fit(model, "nuts"), mean, cov_ahead)
 
-    def law(cov):
-        along = cov.mean(axis=0)
-        wider = (1 - 1 / tau) * np.outer(along, along) / along.mean()
-        return stats.multivariate_normal(eta, cov / tau + wider)
 
-    mu = SHORT.iloc[0].to_numpy()
-    assert log_density(model, "mu", mu=mu, cov=cov) == pytest.approx(law(cov).logpdf(mu))
-    fixed = pm.draw(pm.do(model, {"cov": cov})["mu"], 100, random_seed=1, mode=Mode("py", None))
-    assert_mean((fixed - eta).mean(axis=-1)[None] ** 2, law(cov).cov.mean())
-
-    # Given cov, the sample mean is normal; the rest is the ratio of two inverse-Wisharts.
-    m, S = SHORT.mean().to_numpy(), 15 * cov
-    after = stats.invwishart(v + 16, P + S + 16 * tau / (16 + tau) * np.outer(m - eta, m - eta))
-    evidence = stats.multivariate_normal(m, cov).logpdf(SHORT).sum()
-    evidence += stats.multivariate_normal(eta, law(cov).cov + cov / 16).logpdf(m)
-    evidence -= stats.multivariate_normal(m, cov / 16).logpdf(m)
-    evidence += stats.invwishart(v, P).logpdf(cov) - after.logpdf(cov)
-    assert bf.log_evidence(fit(model)) == pytest.approx(evidence, abs=1e-8)
+def test_the_prior_of_late_starters_is_a_chain_of_scipys_regressions():
+    model = bf.models.mean_covariance(staggered())
+    cohort, df, scale, slopes, precision = (
+        model[f"prior_{key}"].get_value()
+        for key in ("cohort", "df", "scale", "slopes", "slope_precision")
+    )
+    assert cohort.tolist() == [2, 0, 1, 0]
+    cov = RETURNS.iloc[:, :4].cov().to_numpy()
+    long = np.ix_([1, 3], [1, 3])
+    expected = stats.invwishart(df[0], scale[long]).logpdf(cov[long])
+    for link, own, old in ((1, 2, [1, 3]), (2, 0, [1, 3, 2])):
+        b = np.linalg.solve(cov[np.ix_(old, old)], cov[old, own])
+        rest = cov[own, own] - b @ cov[old, own]
+        expected += stats.invwishart(df[link], scale[own, own]).logpdf(rest)
+        expected += stats.norm.logpdf(
+            b, slopes[own, old], (rest / precision[own, old]) ** 0.5
+        ).sum()
+        expected -= np.linalg.slogdet(cov[np.ix_(old, old)])[1]  # the Jacobian
+    assert log_density(model, "cov", cov=cov) == pytest.approx(expected)
+    drawn = pm.draw(model["cov"], 300, random_seed=1, mode=Mode("py", None))
+    assert_mean(drawn[None][:, :, 1::2, 1::2], scale[long] / (df[0] - 3))
+    b = np.linalg.solve(drawn[:, 1::2, 1::2], drawn[:, 1::2, 2:3])[..., 0]
+    rest = drawn[:, 2, 2] - np.vecdot(b, drawn[:, 1::2, 2])
+    assert_mean(scale[2, 2] / rest[None], df[1])
+    assert_mean(((b - slopes[2, 1::2]) ** 2 * precision[2, 1::2] / rest[:, None])[None], 1)
 
 
 def test_stambaughs_results_under_a_diffuse_prior():
@@ -175,23 +193,19 @@ def test_stambaughs_results_under_a_diffuse_prior():
     np.testing.assert_allclose(bf.forecast(idata).mean, [moved, *long.mean()], rtol=1e-10)
 
 
-@pytest.mark.parametrize("priors", [None, STATED, Diffuse(), Jorion()])
-@pytest.mark.parametrize("half_life", [None, 60])
-def test_exact_draws_of_unequal_histories_follow_the_models_density(priors, half_life):
+@pytest.mark.parametrize("priors", [STATED, Diffuse(), Jorion()])
+@pytest.mark.parametrize(
+    ("Y", "half_life"), [(staggered(), None), (staggered(), 60), (scattered(), None)]
+)
+def test_exact_draws_of_unequal_histories_follow_the_models_density(priors, Y, half_life):
     """Under the right posterior the score has mean zero, and each x times its score mean -1."""
-    model = bf.models.mean_covariance(staggered(), half_life=half_life, priors=priors)
+    model = bf.models.mean_covariance(Y, half_life=half_life, priors=priors)
     idata, (eta, tau, v, P) = fit(model, draws=5000), prior_of(model)
-    predictive = bf.forecast(idata, draws=100)
-    assert_predictive(idata, predictive.mean.to_numpy(), predictive.cov.to_numpy())
     mu, cov = (idata.posterior[name].to_numpy() for name in ("mu", "cov"))
     inverse, gap = np.linalg.inv(cov), (mu - eta)[..., None]
     by_mu = -tau * inverse @ gap
     by_cov = inverse @ (P + tau * gap @ gap.mT) @ inverse - (v + 5 + bool(tau)) * inverse
-    longest = np.array([[0], [0.5], [0], [0.5]])
-    loose = longest @ longest.T @ gap / (longest.T @ cov @ longest)
-    by_mu += (tau - level_worth(model)) * loose
-    by_cov -= (tau - level_worth(model)) * loose @ loose.mT
-    for age, row in enumerate(staggered().to_numpy()[::-1]):
+    for age, row in enumerate(observed(model)[::-1]):
         seen, weight = np.flatnonzero(~np.isnan(row)), 0.5 ** (age / (half_life or np.inf))
         block = (..., *np.ix_(seen, seen))
         pull = (own := np.linalg.inv(cov[block])) @ (row - mu)[..., seen, None]
@@ -200,16 +214,47 @@ def test_exact_draws_of_unequal_histories_follow_the_models_density(priors, half
     assert_mean(by_mu, 0)
     assert_mean(by_mu[..., 0] * mu, -1)
     assert_mean(by_cov @ cov, -5 * np.eye(4))
+    predictive = bf.forecast(idata, draws=100)
+    assert_predictive(idata, predictive.mean.to_numpy(), predictive.cov.to_numpy())
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("half_life", [None, 30])
-def test_nuts_agrees_with_exact_draws_of_unequal_histories(half_life):
-    model = bf.models.mean_covariance(staggered(), half_life=half_life)
+@pytest.mark.parametrize(
+    ("Y", "half_life"), [(staggered(), None), (staggered(), 30), (scattered(), None)]
+)
+def test_nuts_agrees_with_exact_draws_of_unequal_histories(Y, half_life):
+    model = bf.models.mean_covariance(Y, half_life=half_life, risk_free=0)
     sampled, exact = fit(model, "nuts"), fit(model)
+    assert bf.verdict(sampled).status == bf.verdict(exact).status == "good"
     for name in ("mu", "cov"):
         assert_same_mean(sampled.posterior[name], exact.posterior[name])
         assert_same_mean(sampled.posterior[name] ** 2, exact.posterior[name] ** 2)
+
+
+@pytest.mark.parametrize("Y", [staggered(), scattered()], ids=["late", "scattered"])
+def test_gibbs_draws_of_the_default_follow_the_score_of_the_means(Y):
+    model = bf.models.mean_covariance(Y, risk_free=0)
+    idata, spread = fit(model), model["prior_mean_cov"].get_value()
+    assert bf.verdict(idata).status == "good"
+    mu, cov = (idata.posterior[name].to_numpy() for name in ("mu", "cov"))
+    score = (model["prior_mean"].get_value() - mu) @ np.linalg.inv(spread)
+    for row in observed(model):
+        seen = np.flatnonzero(~np.isnan(row))
+        score[..., seen] += np.matvec(
+            np.linalg.inv(cov[..., seen, :][..., seen]), (row - mu)[..., seen]
+        )
+    assert_mean(score, 0)
+    assert_mean(score * (mu - mu.mean(axis=(0, 1))), -1)
+    predictive = bf.forecast(idata, draws=100)
+    assert_predictive(idata, predictive.mean.to_numpy(), predictive.cov.to_numpy())
+
+
+def test_the_defaults_evidence_of_unequal_histories_is_an_average_over_the_means_prior():
+    model = bf.models.mean_covariance(staggered(), risk_free=0)
+    prior = MomentsPrior.of(as_fitted(idata := fit(model, draws=250)))
+    means = stats.multivariate_normal(prior.means.mean, prior.means.cov).rvs(1000, 0)
+    logs = np.array([prior.chain.log_evidence(prior.Y[:, :0], prior.Y - mu) for mu in means])
+    assert_mean(np.exp(logs - bf.log_evidence(idata))[None], 1)
 
 
 @pytest.mark.slow
@@ -244,13 +289,17 @@ def test_the_default_uses_the_dates_that_only_some_assets_have():
     higher = Y.copy()
     higher.iloc[:10, 1] += 0.1
     before, after = (bf.forecast(fit(bf.models.mean_covariance(y))).mean for y in (Y, higher))
-    assert after.iloc[1] > before.iloc[1] + 0.01
+    assert after.iloc[1] > before.iloc[1] + 0.005
 
 
 def test_an_empty_date_counts_for_nothing():
     holed = SHORT.copy()
     holed.iloc[5] = np.nan
-    ours, theirs = (bf.forecast(fit(bf.models.mean_covariance(y))) for y in (holed, holed.dropna()))
+    without = SHORT.drop(SHORT.index[5:7])  # the return after a gap may span it
+    ours, theirs = (
+        bf.forecast(fit(bf.models.mean_covariance(y, periods_per_year=12)))
+        for y in (holed, without.reset_index(drop=True))
+    )
     pd.testing.assert_frame_equal(ours.cov, theirs.cov)
 
 
@@ -302,7 +351,10 @@ def test_a_presample_at_full_weight_is_more_data():
 
 @pytest.mark.parametrize("kind", ["simple", "log"])
 def test_closed_form_moments_over_a_horizon_agree_with_the_paths(kind):
-    idata = fit(bf.models.mean_covariance(staggered() * 100, unit="percent", kind=kind), draws=5000)
+    model = bf.models.mean_covariance(
+        staggered() * 100, priors=Diffuse(), unit="percent", kind=kind
+    )
+    idata = fit(model, draws=5000)
     predictive = bf.forecast(idata, 3, random_seed=1)
     assert_mean(predictive.draws.to_numpy()[None], predictive.mean)
     squares = (predictive.draws - predictive.mean).to_numpy()[None] ** 2
@@ -325,6 +377,11 @@ def test_semiconjugate_means_do_not_depend_on_the_covariance():
         (SHORT, {"half_life": 1}, "after weighting.*raise half_life"),
         (SHORT, {"half_life": 4, "priors": Diffuse()}, "7 dates.*after weighting"),
         (SHORT, {"half_life": "auto"}, "at least 24 dates"),
+        (
+            SHORT.mask(np.equal.outer(np.arange(16) // 8, range(4))),
+            {},
+            "'NoDur'.*'Durbl'.*in common",
+        ),
         (staggered(24), {}, "got 2 for 'NoDur'"),
         (staggered(27), {"priors": Diffuse()}, "got 5 with no gap"),
         (SHORT.assign(mix=SHORT.iloc[:, :2].sum(axis=1)), {"priors": Diffuse()}, "'Durbl', 'mix'"),
@@ -342,7 +399,7 @@ def test_refusals(Y, options, message):
 
 def test_what_gaps_and_weights_rule_out():
     with pytest.raises(bf.InputError, match="scattered gaps"):
-        fit(bf.models.mean_covariance(scattered()))
+        bf.log_evidence(fit(bf.models.mean_covariance(scattered()), draws=50))
     weighted = bf.models.mean_covariance(SHORT, half_life=12)
     with pytest.raises(bf.InputError, match="half_life"):
         fit(weighted, log_likelihood=True)

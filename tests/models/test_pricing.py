@@ -31,7 +31,7 @@ def test_alphas_shrink_by_the_stated_fraction(sd):
     X, f = np.column_stack([np.ones(120), FACTORS]), FACTORS.mean().to_numpy()
     B, squares, *_ = np.linalg.lstsq(X, EXCESS)
     q = (1 + f @ np.linalg.solve(FACTORS.cov(ddof=0), f)) / 120
-    kept = 1 / (1 + squares.mean() / 117 / (sd / 12) ** 2 * q) if sd else 0
+    kept = 1 / (1 + np.median(squares) / 117 / (sd / 12) ** 2 * q) if sd else 0
     assert_mean(exact(mispricing_sd=sd, priors=bf.priors.Diffuse()).posterior["alpha"], kept * B[0])
     assert_mean(exact(mispricing_sd=sd).posterior["alpha"], kept * B[0])
 
@@ -217,18 +217,41 @@ def test_with_no_belief_late_starters_follow_stambaugh():
 def test_scattered_gaps_cost_only_their_own_dates():
     returns = with_late_starters()
     returns.iloc[100, 1] = np.nan
-    with pytest.warns(bf.DataWarning, match="Left out 1 of 120"):
-        assert as_fitted(exact(8, returns)).returns.count().tolist() == [29, 119, 79, *[119] * 3]
-    with pytest.warns(bf.DataWarning, match="Left out 91 of 120"):
-        assert bf.evaluation.grs(returns, FACTORS, risk_free=RF).df == (4, 23)
+    idata = exact(returns=returns)
+    assert as_fitted(idata).returns.count().tolist() == [30, 118, 80, *[120] * 3]
+    assert bf.verdict(idata).status == "good"
+    assert_mean(idata.posterior["mu"], bf.forecast(idata, draws=100).mean)
+    with pytest.warns(bf.DataWarning, match="marginal likelihood leaves out 2 of 120"):
+        evidence = bf.log_evidence(idata)
+    nested = returns.drop(returns.index[100:102]).reset_index(drop=True)
+    others = {"factors": FACTORS, "risk_free": RF}
+    others = {key: x.drop(x.index[100:102]).reset_index(drop=True) for key, x in others.items()}
+    model = bf.models.apt(nested, **others, periods_per_year=12)
+    assert evidence == pytest.approx(bf.log_evidence(bf.fit(model, draws=8, progress=False)))
+    with pytest.warns(bf.DataWarning, match="Left out 92 of 120"):
+        assert bf.evaluation.grs(returns, FACTORS, risk_free=RF).df == (4, 22)
+
+
+def test_one_wild_asset_leaves_the_other_alphas_alone():
+    wild = EXCESS.assign(wild=np.random.default_rng(0).normal(0, 0.77 / 12**0.5, 120))
+    calm = EXCESS.assign(calm=np.random.default_rng(0).normal(0, 0.2 / 12**0.5, 120))
+
+    def alphas(returns):
+        mean = bf.forecast(exact(8, returns, risk_free=0), draws=2).mean
+        return mean - bf.forecast(exact(8, returns, risk_free=0, mispricing_sd=0), draws=2).mean
+
+    np.testing.assert_allclose(alphas(wild)[:4], alphas(calm)[:4], rtol=0.02)
+    every = bf.datasets.industries()[-120:].sub(RF, axis=0)
+    np.testing.assert_allclose(alphas(every.join(wild.wild))[:12], alphas(every)[:12], rtol=0.15)
 
 
 @pytest.mark.slow
-def test_nuts_agrees_with_exact_draws_for_late_starters():
-    options = {"returns": with_late_starters(), "expected_alpha": {"NoDur": 0.03}}
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_nuts_agrees_with_exact_draws_for_late_starters(gaps):
+    returns = with_late_starters().mask(np.random.default_rng(0).random(TOTAL.shape) < gaps)
+    options = {"returns": returns, "expected_alpha": {"NoDur": 0.03}}
     model = bf.models.apt(factors=FACTORS, risk_free=RF, **options)
-    sampled, drawn = bf.fit(model, random_seed=1, progress=False), exact(**options)
-    assert bf.verdict(sampled).status == "good"
+    sampled, drawn = bf.fit(model, method="nuts", random_seed=1, progress=False), exact(**options)
     for name in ("alpha", "beta", "residual_cov", "mu", "cov"):
         assert_same_mean(sampled.posterior[name], drawn.posterior[name])
 

@@ -1,7 +1,6 @@
 """Expected returns from market equilibrium, with an investor's views as observations."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Unpack
 
@@ -20,18 +19,17 @@ from bayesfin.models.black_litterman.opinions import Opinions
 from bayesfin.models.black_litterman.shortfall import Scenarios
 from bayesfin.models.calls import refittable
 from bayesfin.models.parts.building import Tensor, data, dim, new_model, setting
-from bayesfin.models.parts.closed_form import store_posterior, why_inexact
+from bayesfin.models.parts.closed_form import why_inexact
 from bayesfin.models.parts.conjugate import whitener
 from bayesfin.models.parts.errors import ELLIPTICAL, choose_law
-from bayesfin.models.parts.gaps import rough_posterior
-from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe
+from bayesfin.models.parts.gaps import quickest_method
+from bayesfin.models.parts.linear import data_with_gaps, observe
+from bayesfin.models.parts.moments import MomentVariables
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.registry import register
 from bayesfin.predictive import Predictive
 from bayesfin.predictive.checks import number, probability_level
 from bayesfin.predictive.views import View
-from bayesfin.priors.conjugate import NormalInverseWishart
-from bayesfin.priors.defaults import shrinkage
 from bayesfin.priors.joint import Conjugate, Diffuse
 
 _TAU = 0.05
@@ -44,6 +42,7 @@ def black_litterman(
     returns: Any = None,
     *,
     cov: Any = None,
+    cov_periods_per_year: float | None = None,
     market_weights: Any,
     views: View | Iterable[View] = (),
     tau: float | None = None,
@@ -72,12 +71,15 @@ def black_litterman(
     cov : DataFrame or array, optional
         In place of `returns`: a known annual covariance of decimal returns. A forecast step is a
         year, unless `periods_per_year` is given.
+    cov_periods_per_year : float, optional
+        12 for a `cov` of monthly returns. A `cov` so small that it may be one is refused without
+        this; 1 says that it is annual.
     market_weights : Series or dict
         Weights or market values by name; they are divided by their sum.
     views : View or list of View
         One that states no uncertainty is as uncertain as the prior (He and Litterman 1999).
     tau : float, optional
-        One over the years of `returns` by default, or 0.05 with `cov`.
+        0.05 by default, or one over the years of `returns` where that is less.
     risk_aversion : float or "implied"
         "implied" is the market's premium over its variance.
     market_premium : float, optional
@@ -88,13 +90,13 @@ def black_litterman(
     level : float, optional
         Of the CVaR; 0.95 by default.
     active : bool
-        Model returns in excess of the benchmark `market_weights`. `mu` is then alpha, with a prior
-        mean of zero, and forecasts are of active returns.
+        Forecast returns in excess of the benchmark `market_weights`. `mu` is then alpha, with a
+        prior mean of zero, and `active_mean` adds (beta - 1) times the benchmark's premium.
     history_informs_mean : bool
         Let the mean of `returns` bear on `mu`. By default they inform only the covariance.
     errors : {"normal", "t"}
     half_life : float or "auto", optional
-        As in `mean_covariance`. The years behind the default `tau` are then the weighted ones.
+        As in `mean_covariance`.
     priors : dict, Diffuse or Conjugate, optional
         A dict may set `mu`, `tau` and `risk_aversion`; with `returns`, also `cov`, `history_mean`
         and `nu`.
@@ -125,6 +127,7 @@ def black_litterman(
         if not isinstance(value, bool):
             raise InputError(f"{option} must be True or False, not {value!r}.")
     require_choice(equilibrium, ("variance", "cvar"), "equilibrium")
+    _refuse("without cov=", cov_periods_per_year=cov is None and cov_periods_per_year is not None)
     scenarios, excess = None, reading.get("risk_free") is not None
     if equilibrium == "variance":
         _refuse('unless equilibrium="cvar"', level=level is not None)
@@ -155,14 +158,13 @@ def black_litterman(
             half_life=half_life is not None,
             history_informs_mean=history_informs_mean,
         )
-        market = markets.from_covariance(cov, reading.get("periods_per_year"))
+        market = markets.from_covariance(cov, reading.get("periods_per_year"), cov_periods_per_year)
     else:
         market = markets.from_history(returns, half_life, **reading)
     sets_aversion = risk_aversion != _RISK_AVERSION or market_premium is not None
     if active:
         _refuse(
             "with active=True, where alpha is centred on zero",
-            risk_aversion=sets_aversion,
             history_informs_mean=history_informs_mean,
         )
     reads_mean = history_informs_mean or (risk_aversion == "implied" and market_premium is None)
@@ -172,7 +174,7 @@ def black_litterman(
             "or risk_free=0 if they are excess returns already."
         )
     assets, weights = market.assets, markets.shares(market_weights, market.assets)
-    names = ["mu", "tau", *([] if active else ["risk_aversion"])]
+    names = ["mu", "tau", "risk_aversion"]
     if market.years:
         names += ["cov", *([] if history_informs_mean else ["history_mean"]), *law.names]
     given = Priors(priors, names, joint=bool(market.years))
@@ -181,34 +183,35 @@ def black_litterman(
     if isinstance(priors, Mapping) and isinstance(priors.get("tau"), Real):
         _refuse("where priors fixes it", tau=tau is not None)
         tau = priors["tau"]  # so that it scales the views' errors too
-    default_tau = 1 / years if years else _TAU
+    default_tau = min(_TAU, 1 / years) if years else _TAU
     tau = default_tau if tau is None else number(tau, "tau", above=0)
     level = _LEVEL if level is None else probability_level(level)
     exposure = scenarios.exposure(weights, level) if scenarios else market.cov @ weights
     risk_aversion = markets.aversion(market, weights, exposure, risk_aversion, market_premium)
     benchmark = weights if active else None
-    opinions = Opinions.read(views, assets, tau * market.cov, benchmark)
+    doubted = posterior.residual_covariance(market.cov, weights) if active else market.cov
+    opinions = Opinions.read(views, assets, tau * doubted, benchmark)
     soft = opinions.uncertain
     if "mu" in given and (active or len(soft.values) < len(opinions.values)):
         raise InputError("A prior on 'mu' does not combine with exact views or with active=True.")
-    linear = _history_prior(market, given) if market.years else None
+    history = _history_prior(market, given) if market.years else None
 
     with new_model(name) as model:
         asset, asset_b = dim("asset", assets), dim("asset_b", assets)
-        if linear is None:
+        if history is None:
             Sigma = data("cov", market.cov, asset, asset_b)
             W = whitener(Sigma)
         else:
-            W = linear.covariance("cov", (asset, asset_b))
+            W = history.covariance("cov", (asset, asset_b))
             Sigma = model["cov"]
         w, scale = setting(weights), _positive("tau", tau, given)
+        aversion = _positive("risk_aversion", risk_aversion, given)
+        risk = data("tail_exposure", exposure, asset) if scenarios else Sigma @ w
+        centre, prior_W = aversion * risk, W
         if active:
             # The benchmark's own alpha is given a variance here, and then held at zero.
-            spread = posterior.active_covariance(Sigma, w) + setting(market.cov.diagonal().mean())
-            centre, prior_W = 0 * w, whitener(spread)
-        else:
-            risk = data("tail_exposure", exposure, asset) if scenarios else Sigma @ w
-            centre, prior_W = _positive("risk_aversion", risk_aversion, given) * risk, W
+            own = setting(market.cov.diagonal().mean()) * pt.outer(*[risk / (risk @ w)] * 2)
+            centre, prior_W = 0 * w, whitener(posterior.residual_covariance(Sigma, w) + own)
         if scenarios and scenarios.shocks is not None:
             data("shocks", scenarios.shocks)
         centre = pm.Deterministic("equilibrium", centre, dims=asset)
@@ -216,7 +219,7 @@ def black_litterman(
             mu = given.declare("mu", dims=[asset])
         else:
             evidence = setting(market.years) * (W.T @ W)
-            history = (evidence, evidence @ setting(market.mean)) if history_informs_mean else None
+            seen = (evidence, evidence @ setting(market.mean)) if history_informs_mean else None
             mu = declare_mean(
                 "mu",
                 asset,
@@ -224,9 +227,13 @@ def black_litterman(
                 prior_W / pt.sqrt(scale),
                 opinions,
                 neutral=benchmark,
-                history=history,
+                history=seen,
             )
-        if linear is not None:
+        if active:
+            pm.Deterministic("active_mean", mu + aversion * (risk - risk @ w), dims=asset)
+        if history_informs_mean and market.weighted:
+            _add_faded_history(market, mu, W)
+        if history is not None:
             date, per_year = dim("date", market.returns.table.index), setting(market.per_year)
             observed = data_with_gaps("observed_returns", market.returns.table, date, asset)
             observe(
@@ -234,15 +241,15 @@ def black_litterman(
                 observed,
                 (date, asset),
                 X=pt.ones((observed.shape[0], 1)) / per_year,
-                B=mu[None] if history_informs_mean else linear.intercept("history_mean", W, asset),
+                B=mu[None] if history_informs_mean else history.means("history_mean", W, asset),
                 whitener=W * pt.sqrt(per_year),
                 law=law,
                 shape=law.declare(given),
-                near=linear.guide.mean,
+                near=history.rough_mean,
                 weights=data("weights", market.weights, date) if market.weighted else None,
                 gaps=market.has_gaps,
             )
-            store_posterior(linear.guide)
+            history.prior.store()
         if len(soft.values):
             view = dim("view", soft.labels)
             pm.Normal(
@@ -253,23 +260,22 @@ def black_litterman(
                 dims=view,
             )
     inexact = why_inexact(given, errors)
-    if market.years and (len(opinions.values) or history_informs_mean):
-        inexact = (
-            "views and a shared mean bear on an uncertain covariance, which has no closed form"
-        )
-    if market.has_gaps:
-        inexact = "the histories have gaps"
+    if history_informs_mean:
+        inexact = "a mean that the returns share with the views has no closed form"
     return _FAMILY.describe(
         model,
         market.returns,
         dict.fromkeys([*names, "cov"]),
-        sampler=linear.sampler() if linear else {},
-        settings=["tau", "risk_aversion", *([] if linear else ["cov"])],
+        sampler=history.sampler() if history else {},
+        settings=["tau", "risk_aversion", *([] if history else ["cov"])],
         inexact=inexact,
+        method=quickest_method(market.returns.table) if history else "nuts",
+        gibbs=bool(history and (history.prior.needs_gibbs or len(opinions.values))),
         errors=errors,
         views=opinions.to_json(),
         market_weights=weights.tolist(),
         active=active,
+        by_beta=active,
         history_informs_mean=history_informs_mean,
         years=market.years,
         weighted=market.weighted,
@@ -279,30 +285,27 @@ def black_litterman(
     )
 
 
-def _history_prior(market: markets.Market, given: Priors) -> LinearPrior:
-    """Give the prior of the regression whose coefficients and covariance are the annual ones."""
-    root = np.sqrt(market.per_year)
-    Y = market.returns.table * root
-    X = pd.DataFrame({"intercept": 1 / root}, index=Y.index)
-
-    def default() -> NormalInverseWishart:
-        return _regressor_times(shrinkage(Y.to_numpy(), market.weights), 1 / root)
-
+def _history_prior(market: markets.Market, given: Priors) -> MomentVariables:
+    """Give the prior of the returns' annual means and covariance."""
     if not isinstance(given.joint, Diffuse | Conjugate | None):
         raise InputError(
             "The only joint priors that black_litterman takes are Diffuse and Conjugate."
         )
-    prior = (
-        given.joint.resolve_weighted(X, Y, default, market.weights) if given.joint else default()
-    )
-    if market.has_gaps:
-        rough = rough_posterior(_regressor_times(prior, root), Y.to_numpy(), market.weights)
-        return LinearPrior(given, prior, _regressor_times(rough, 1 / root))
-    return LinearPrior(given, prior, prior.update(X.to_numpy(), Y.to_numpy(), market.weights))
+    Y, per_year, default, stated = market.returns.table, market.per_year, market.default, None
+    assert default is not None
+    if given.joint:
+        X, annual = pd.DataFrame({"intercept": 1.0}, Y.index), default.conjugate.scaled(per_year)
+        stated = given.joint.resolve_weighted(X, Y, lambda: annual, market.weights)
+        stated = stated.scaled(1 / per_year)
+    return MomentVariables.choose(given, stated, default, Y.to_numpy(), market.weights, per_year)
 
 
-def _regressor_times(law: NormalInverseWishart, factor: float) -> NormalInverseWishart:
-    return replace(law, mean=law.mean / factor, precision=law.precision * factor**2)
+def _add_faded_history(market: markets.Market, mu: Tensor, W: Tensor) -> None:
+    """Give the mean back the weight that a half-life takes from each date."""
+    Y, faded = market.returns.table.to_numpy(), 1 - market.weights
+    years = faded @ ~np.isnan(Y) / market.per_year
+    gaps = setting(years**0.5) * (mu - setting(faded @ np.nan_to_num(Y) / years))
+    pm.Potential("faded_history", -pt.sum((W @ gaps) ** 2) / 2)
 
 
 def _positive(name: str, value: float, given: Priors) -> Tensor:

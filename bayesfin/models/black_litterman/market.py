@@ -13,20 +13,23 @@ from bayesfin.data.returns import Convention, Returns, check_returns
 from bayesfin.data.tables import as_table
 from bayesfin.errors import InputError
 from bayesfin.labels import listing, require_count
-from bayesfin.models.parts.gaps import require_histories, rough_posterior
+from bayesfin.models.parts.gaps import require_histories
 from bayesfin.predictive import checks
-from bayesfin.priors.defaults import shrinkage
+from bayesfin.priors.defaults import DefaultMoments
 from bayesfin.priors.forgetting import decaying_weights, half_life_scores
 
 _MOST_VOLATILITY = 3
 _LEAST_EIGENVALUE = 1e-10
+# Below both, annual volatilities are those of bonds alone, and more often a month's of stocks.
+_LEAST_MEDIAN_VOLATILITY, _LEAST_TOP_VOLATILITY = 0.09, 0.13
 
 
 @dataclass(frozen=True)
 class Market:
     """Annual decimal figures, and the decimal simple returns behind them, which may be no rows.
 
-    `cov` is the given or the sample covariance. Each date counts with its entry of `weights`.
+    `cov` is the given or the sample covariance. Each date counts in it with its entry of `weights`,
+    and in `mean` and `years` in full. `default` is the default prior for the returns.
     """
 
     returns: Returns
@@ -34,6 +37,7 @@ class Market:
     mean: np.ndarray
     years: float
     weights: np.ndarray
+    default: DefaultMoments | None = None
 
     @property
     def assets(self) -> pd.Index:
@@ -56,12 +60,25 @@ class Market:
         return self.returns.convention.per_year("Black-Litterman, which works in annual terms,")
 
 
-def from_covariance(cov: Any, periods_per_year: float | None, *, invertible: bool = True) -> Market:
-    """Check an annual covariance of decimal returns."""
+def from_covariance(
+    cov: Any, periods_per_year: float | None, cov_per_year: float | None, *, invertible: bool = True
+) -> Market:
+    """Check a covariance of decimal returns: annual, or of periods that number `cov_per_year`."""
     assets = checks.labelled_table(cov, "cov").columns
     require_count(len(assets), "The number of assets in cov", most=limits.ASSETS)
     matrix = checks.covariance_by_name(cov, assets)
+    if cov_per_year is not None:
+        matrix = matrix * checks.number(cov_per_year, "cov_periods_per_year", above=0)
     sd = np.sqrt(np.diag(matrix))
+    if (
+        not cov_per_year
+        and np.median(sd) < _LEAST_MEDIAN_VOLATILITY
+        and sd.max() < _LEAST_TOP_VOLATILITY
+    ):
+        raise InputError(
+            f"cov gives no asset a volatility over {sd.max():.1%}, so it may be of monthly or "
+            "daily returns; pass cov_periods_per_year=12 or 252, or 1 if it is annual."
+        )
     if (large := sd > _MOST_VOLATILITY).any():
         raise InputError(
             f"cov gives {listing(assets[large])} a volatility over {_MOST_VOLATILITY:.0%} a year, "
@@ -89,22 +106,26 @@ def from_history(returns: Any, half_life: Any = None, **reading: Any) -> Market:
     per_year = checked.convention.per_year("Black-Litterman, which works in annual terms,")
     Y = checked.convention.to_simple(checked.table.to_numpy())
     table = pd.DataFrame(Y, checked.table.index, checked.table.columns)
-    convention = Convention("simple", "decimal", per_year, checked.convention.risk_free or 0.0)
+    convention = replace(checked.convention, kind="simple", unit="decimal")
     if isinstance(half_life, str) and half_life == "auto":
         half_life = float(half_life_scores(Y).idxmax())
     weights = decaying_weights(len(Y), np.inf if half_life is None else half_life)
     require_histories(table, weights, "black_litterman")
-    dates = weights.sum()
-    mean, cov = weights @ Y / dates, np.atleast_2d(np.cov(Y, rowvar=False, aweights=weights))
-    if np.isnan(Y).any():  # there are no sample moments, so a rough posterior's stand in
-        rough = rough_posterior(shrinkage(Y, weights), Y, weights)
-        mean, cov = rough.mean[0], rough.scale / (rough.df - len(rough.scale) - 1)
+    default = DefaultMoments.of(Y, weights, convention)
+    cov = np.atleast_2d(np.cov(Y, rowvar=False, aweights=weights))
+    if np.isnan(Y).any():  # there is no sample covariance, so a rough posterior's stands in
+        cov = default.rough_covariance.mean_cov
     return Market(
-        replace(checked, table=table, convention=convention),
+        replace(
+            checked,
+            table=table,
+            convention=replace(convention, risk_free=convention.risk_free or 0.0),
+        ),
         per_year * cov,
-        per_year * mean,
-        float(dates / per_year),
+        per_year * np.nanmean(Y, axis=0),
+        len(Y) / per_year,
         weights,
+        default,
     )
 
 

@@ -34,12 +34,12 @@ class Opinions:
         prior_cov: np.ndarray,
         benchmark: np.ndarray | None,
     ) -> Self:
-        """Fix each view's error. With a `benchmark`, views are on returns in excess of it."""
+        """Fix each view's error. With a `benchmark`, views are on alphas, and its own is zero."""
         weighed = [(view, view.weights(assets)) for view in view_list(views)]
         numbers = [i for i, (view, _) in enumerate(weighed) if view.confidence != 0]
         stated = [weighed[i][0] for i in numbers]
         picks = np.reshape([weighed[i][1] for i in numbers], (len(numbers), len(assets)))
-        sizes = picks**2 @ np.diag(prior_cov)
+        sizes = np.sum(picks**2, axis=1) * np.diag(prior_cov).mean()
         if benchmark is not None:
             picks = picks - np.outer(picks.sum(axis=1), benchmark)
         doubts = np.sum((picks @ prior_cov) * picks, axis=1)
@@ -106,19 +106,25 @@ class Opinions:
             np.append(soft.variances, np.zeros(len(held))),
         )
 
-    def update(
-        self, mean: np.ndarray, cov: np.ndarray, rng: np.random.Generator | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Give the posterior mean and covariance from those of one normal prior, or of a stack.
-
-        With `rng`, it turns draws from the prior, passed as `mean`, into draws from the posterior.
-        """
+    def update(self, mean: np.ndarray, cov: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the posterior mean and covariance from those of one normal prior, or of a stack."""
         picks, values, variances = self.independent()
-        if rng is not None:
-            values = rng.normal(values, np.sqrt(variances), (len(mean), len(values)))
-        shared = picks @ cov
-        gain = np.linalg.solve(shared @ picks.T + np.diag(variances), shared).mT
+        gain = _gain(picks, shared := picks @ cov, variances)
         return mean + np.matvec(gain, values - mean @ picks.T), cov - gain @ shared
+
+    def update_draws(
+        self, draws: np.ndarray, tau: float, cov: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Turn draws from a prior with the covariance `tau` `cov` into the posterior's."""
+        picks, values, variances = self.independent()
+        values = rng.normal(values, np.sqrt(variances), (len(draws), len(values)))
+        return draws + np.matvec(
+            _gain(picks, tau * picks @ cov, variances), values - draws @ picks.T
+        )
+
+
+def _gain(picks: np.ndarray, shared: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(shared @ picks.T + np.diag(variances), shared).mT
 
 
 def _spelled(view: View) -> str:

@@ -6,9 +6,9 @@ from bayesfin.models.black_litterman.opinions import Opinions
 from bayesfin.models.black_litterman.shortfall import resampled
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
 from bayesfin.models.parts.building import Tensor
-from bayesfin.models.parts.closed_form import stored_posterior
 from bayesfin.models.parts.errors import ELLIPTICAL
 from bayesfin.models.parts.linear import draw_errors
+from bayesfin.models.parts.moments import MomentsPrior
 from bayesfin.predictive.linalg import root
 
 
@@ -23,6 +23,12 @@ def active_covariance(cov: Tensor, benchmark: Tensor) -> Tensor:
     return cov - shared[..., :, None] - shared[..., None, :] + (shared @ benchmark)[..., None, None]
 
 
+def residual_covariance(cov: Tensor, benchmark: Tensor) -> Tensor:
+    """Give the covariance of returns less beta times the benchmark's."""
+    shared = cov @ benchmark
+    return cov - shared[..., :, None] * shared[..., None, :] / (shared @ benchmark)[..., None, None]
+
+
 def prior_of(fit: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give the mean of `mu` before the views, and its covariance as a multiple and a matrix.
 
@@ -31,7 +37,8 @@ def prior_of(fit: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     cov, tau = _once(fit.draws["cov"]), _once(fit.draws["tau"])
     weights = np.array(fit.options["market_weights"])
     if fit.options["active"]:
-        return np.zeros((1, len(weights))), tau, active_covariance(cov, weights)
+        of_alpha = residual_covariance if fit.options.get("by_beta") else active_covariance
+        return np.zeros((1, len(weights))), tau, of_alpha(cov, weights)
     mean = _once(fit.draws["risk_aversion"])[:, None] * _exposure(fit, cov, weights)
     if fit.options["history_informs_mean"]:
         sample, worth = np.array(fit.options["history_mean"]), 1 / tau + fit.options["years"]
@@ -65,22 +72,56 @@ def mean_moments(fit: Fitted) -> tuple[np.ndarray, np.ndarray]:
 def exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Draw from the prior, and move each draw as the views would move a mean."""
     weights, constants, drawn = np.array(fit.options["market_weights"]), fit.constants, {}
+    opinions, tau, active = opinions_of(fit), constants["tau"], fit.options["active"]
     if "cov" in constants:
         cov = constants["cov"]
         white = rng.standard_normal((size, len(weights))) @ root(cov)
     else:
-        B, cov = stored_posterior(fit).draw(size, rng)
+        B, cov, _ = MomentsPrior.of(fit).draw(size, rng)
+        B *= fit.convention.periods_per_year
+        cov *= fit.convention.periods_per_year
+        if len(opinions.values):
+            _metropolis(_log_density_of_views(fit, cov), rng, B, cov)
         drawn = {"cov": cov, "history_mean": B[:, 0]}
         white = np.matvec(np.linalg.cholesky(cov), rng.standard_normal((size, len(weights))))
-    if fit.options["active"]:
-        white, centre = white - (white @ weights)[:, None], np.zeros(len(weights))
-        cov = active_covariance(cov, weights)
-    else:
-        centre = constants["risk_aversion"] * _exposure(fit, cov, weights)
-    mu, opinions = centre + np.sqrt(constants["tau"]) * white, opinions_of(fit)
+    centre = constants["risk_aversion"] * _exposure(fit, cov, weights)
+    if active:
+        beta = centre / (centre @ weights)[..., None]
+        white, centre = white - beta * (white @ weights)[:, None], np.zeros(len(weights))
+    mu = centre + np.sqrt(tau) * white
     if len(opinions.values):
-        mu = opinions.update(mu, constants["tau"] * cov, rng)[0]
+        doubt = residual_covariance(cov, weights) if active else cov
+        mu = opinions.update_draws(mu, tau, doubt, rng)
+    if active:
+        drawn["active_mean"] = mu + _beta_premium(fit, cov, constants["risk_aversion"])
     return drawn | {"mu": mu, "equilibrium": np.broadcast_to(centre, mu.shape)}
+
+
+def _log_density_of_views(fit: Fitted, cov: np.ndarray) -> np.ndarray:
+    """Give how well each draw of the covariance explains the views, up to a constant."""
+    picks, gaps, variances = opinions_of(fit).independent()
+    both = np.vstack([picks, fit.options["market_weights"]])
+    small, market = both @ cov @ both.T, np.eye(len(both))[-1]
+    if fit.options["active"]:
+        small = residual_covariance(small, market)
+    gaps = gaps - fit.constants["risk_aversion"] * small[:, :-1, -1]
+    spread = fit.constants["tau"] * small[:, :-1, :-1] + np.diag(variances)
+    squares = np.vecdot(gaps, np.linalg.solve(spread, gaps[..., None])[..., 0])
+    return -(squares + np.linalg.slogdet(spread)[1]) / 2
+
+
+def _metropolis(log_weights: np.ndarray, rng: np.random.Generator, *draws: np.ndarray) -> None:
+    """Take each draw as a proposal, and overwrite it with the last one where it is rejected."""
+    for proposed, luck in enumerate(rng.exponential(size=len(log_weights) - 1), 1):
+        if log_weights[proposed] + luck < log_weights[proposed - 1]:
+            for values in (log_weights, *draws):
+                values[proposed] = values[proposed - 1]
+
+
+def _beta_premium(fit: Fitted, cov: np.ndarray, aversion: np.ndarray) -> np.ndarray:
+    """Give (beta - 1) times the benchmark's premium."""
+    shared = cov @ (benchmark := np.array(fit.options["market_weights"]))
+    return aversion[..., None] * (shared - (shared @ benchmark)[..., None])
 
 
 def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
@@ -88,6 +129,8 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     mu, per_year = fit.draws["mu"], fit.convention.per_year("A forecast")
     if fit.options["normal_mean"] and not fit.edited and (len(mu) == 1 or np.ptp(mu, axis=0).any()):
         mu = _with_moments(mu, *mean_moments(fit))
+    if fit.options.get("by_beta"):
+        mu = mu + _beta_premium(fit, _once(fit.draws["cov"]), fit.draws["risk_aversion"])
     cov = (
         _once(fit.draws["cov"]) if fit.options["errors"] == "normal" else fit.draws["cov"]
     ) / per_year

@@ -41,7 +41,7 @@ class Scenarios:
             mean = table.mean()
         if table is not None:
             table, cov = table - table.mean(), table.cov(ddof=0)
-        market = markets.from_covariance(per_year * cov, per_year)
+        market = markets.from_covariance(cov, per_year, per_year)
         market = replace(market, mean=per_year * mean.to_numpy())
         return cls(market, None if table is None else table.to_numpy(), years)
 

@@ -129,6 +129,7 @@ def qualitative_view(
     information_coefficient: float,
     *,
     benchmark: Any = None,
+    cov_periods_per_year: float | None = None,
     **uncertainty: Any,
 ) -> View:
     """Put a figure on "this will do well": the information coefficient times its tracking error.
@@ -143,6 +144,8 @@ def qualitative_view(
         The correlation between such calls and what follows, like 0.1. Negative for "will do badly".
     benchmark : Series or dict, optional
         Its weights or market values. A view whose weights do not sum to zero needs it.
+    cov_periods_per_year : float, optional
+        As in `black_litterman`.
     **uncertainty
         `sd`, `confidence` or `interval`, as in `View`.
 
@@ -162,7 +165,7 @@ def qualitative_view(
             "information_coefficient is a correlation, from -1 to 1; "
             f"got {information_coefficient:g}."
         )
-    market = markets.from_covariance(cov, None, invertible=False)
+    market = markets.from_covariance(cov, None, cov_periods_per_year, invertible=False)
     position = View(assets, 0.0).weights(market.assets)
     if benchmark is not None:
         position = position - position.sum() * markets.shares(benchmark, market.assets, "benchmark")

@@ -53,7 +53,7 @@ def covariance(
         logp=logp,
         draw=Recipe(_draw_covariance, (proper,)),
         start=start,
-        transform=_Bartlett(),
+        transform=Bartlett(),
         dims=dims,
         shown=2,
     )
@@ -62,11 +62,14 @@ def covariance(
 def _draw_covariance(proper: bool, df: Tensor, scale: Tensor, *_: Tensor) -> Tensor:
     if not proper:
         return pm.Flat.dist(size=scale.shape)
-    size = scale.shape[0]
-    diagonal = pt.sqrt(pm.Gamma.dist(_bartlett_df(df, size) / 2, 0.5))
-    factor = pt.tril(pm.Normal.dist(size=(size, size)), -1) + pt.diag(diagonal)
-    root = pt.linalg.cholesky(scale) @ lower_inverse(factor)
+    root = pt.linalg.cholesky(scale) @ lower_inverse(draw_bartlett(df, scale.shape[0]))
     return root @ root.T
+
+
+def draw_bartlett(df: Tensor, size: Tensor) -> Tensor:
+    """Draw the triangle A for which A'A is a standard Wishart matrix."""
+    diagonal = pt.sqrt(pm.Gamma.dist(bartlett_df(df, size) / 2, 0.5))
+    return pt.tril(pm.Normal.dist(size=(size, size)), -1) + pt.diag(diagonal)
 
 
 def standard_deviation(
@@ -98,14 +101,10 @@ def standard_deviation(
 
 @dataclass(frozen=True)
 class Rows:
-    """Some rows of B given the covariance: normal, with this mean and row precision.
-
-    `looser` has weights on the responses, and how many times wider the law of that mix is.
-    """
+    """Some rows of B given the covariance: normal, with this mean and row precision."""
 
     mean: Tensor
     precision: np.ndarray
-    looser: tuple[np.ndarray, float] | tuple[()] = ()
 
     @classmethod
     def slopes(cls, law: NormalInverseWishart) -> "Rows":
@@ -129,15 +128,12 @@ def coefficients(
     """Declare matrix-normal rows of B, keeping only those of its two axes that are in `axes`."""
     proper, shape = bool(prior.precision.any()), _Shape(tuple(axes))
 
-    def logp(value: Tensor, mean: Tensor, root: Tensor, whitener: Tensor, *rest: Tensor) -> Tensor:
+    def logp(value: Tensor, mean: Tensor, root: Tensor, whitener: Tensor, *_: Tensor) -> Tensor:
         if not proper:
             return pt.zeros(())
         rows, columns = mean.shape
         white = root @ (shape.matrix(value) - mean) @ whitener.T
         normaliser = columns * log_det(root) + rows * log_det(whitener)
-        if looser := rest[2:]:
-            white = _stretched(white, whitener, looser[0], 1 / looser[1])
-            normaliser -= rows * pt.log(looser[1])
         return normaliser - (pt.sum(white**2) + mean.size * np.log(2 * np.pi)) / 2
 
     root = linalg.cholesky(prior.precision) if proper else prior.precision
@@ -145,7 +141,7 @@ def coefficients(
     return declare(
         name,
         "MatrixNormal" if proper else "Flat",
-        [prior.mean, setting(root), whitener, guide.mean, *map(setting, (spread, *prior.looser))],
+        [prior.mean, setting(root), whitener, guide.mean, setting(spread)],
         logp=logp,
         draw=Recipe(_draw_rows, (proper, shape)),
         start=lambda mean, root, whitener, centre, *_: shape.variable(centre),
@@ -156,20 +152,12 @@ def coefficients(
 
 
 def _draw_rows(
-    proper: bool, shape: "_Shape", mean: Tensor, root: Tensor, whitener: Tensor, *rest: Tensor
+    proper: bool, shape: "_Shape", mean: Tensor, root: Tensor, whitener: Tensor, *_: Tensor
 ) -> Tensor:
     if not proper:
         return pm.Flat.dist(size=shape.variable(mean).shape)
     white = pt.linalg.solve_triangular(root, pm.Normal.dist(size=mean.shape), lower=False)
-    if looser := rest[2:]:
-        white = _stretched(white, whitener, *looser)
     return shape.variable(mean + colour(white, whitener))
-
-
-def _stretched(white: Tensor, whitener: Tensor, mix: Tensor, times: Tensor) -> Tensor:
-    """Stretch whitened rows along the one axis that a mix of the responses depends on."""
-    axis = pt.linalg.solve_triangular(whitener.T, mix, lower=False)
-    return white + (times - 1) / pt.sum(axis**2) * pt.sum(white * axis, axis=1)[:, None] * axis
 
 
 @dataclass(frozen=True)
@@ -203,7 +191,7 @@ class _Whitened(Reparameterisation):
         return centre.shape[1] * log_det(spread) - centre.shape[0] * log_det(whitener)
 
 
-class _Bartlett(Reparameterisation):
+class Bartlett(Reparameterisation):
     """W = A G for the guide's G. Under the guide, the entries of the triangle A are independent."""
 
     def to_free(self, cov: Tensor, *parameters: Tensor) -> Tensor:
@@ -214,10 +202,13 @@ class _Bartlett(Reparameterisation):
         return pt.concatenate([diagonal, factor[pt.tril_indices(guide.shape[0], -1)]])
 
     def from_free(self, free: Tensor, *parameters: Tensor) -> Tensor:
-        guide = parameters[3]
-        whitener = bartlett_factor(free, *self._log_diagonal(*parameters)) @ guide
+        whitener = self.whitener(free, *parameters)
         root = lower_inverse(whitener)
         return remember(root @ root.T, _WHITENER, whitener)
+
+    def whitener(self, free: Tensor, *parameters: Tensor) -> Tensor:
+        """Give W."""
+        return bartlett_factor(free, *self._log_diagonal(*parameters)) @ parameters[3]
 
     def log_jacobian(self, free: Tensor, *parameters: Tensor) -> Tensor:
         guide = parameters[3]
@@ -232,11 +223,12 @@ class _Bartlett(Reparameterisation):
     @staticmethod
     def _log_diagonal(*parameters: Tensor) -> tuple[Tensor, Tensor]:
         """Give the mode and the spread of the logarithm of each diagonal entry of A."""
-        df = _bartlett_df(parameters[2], parameters[3].shape[0])
+        df = bartlett_df(parameters[2], parameters[3].shape[0])
         return pt.log(df) / 2, (2 * df) ** -0.5
 
 
-def _bartlett_df(df: Tensor, size: Tensor) -> Tensor:
+def bartlett_df(df: Tensor, size: Tensor) -> Tensor:
+    """Give the degrees of freedom of the squares on the diagonal of Bartlett's triangle."""
     return df - size + pt.arange(1, size + 1)
 
 
@@ -248,6 +240,6 @@ def _inverse_wishart_logp(whitener: Tensor, df: Tensor, scale: Tensor, proper: b
     normaliser = (
         df * (log_det(pt.linalg.cholesky(scale)) - size * np.log(2) / 2)
         - size * (size - 1) * np.log(np.pi) / 4
-        - pt.gammaln(_bartlett_df(df, size) / 2).sum()
+        - pt.gammaln(bartlett_df(df, size) / 2).sum()
     )
     return normaliser + kernel - quadratic_trace(whitener, scale) / 2

@@ -1,7 +1,7 @@
 """The linear model Y = X B + U: its priors, its likelihood and its forecasts, written once."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,13 +32,11 @@ class LinearPrior:
     """Declares the parts of B and the covariance, each with the user's prior if there is one.
 
     The others keep the conjugate `prior` given the rest. `guide` is a rough posterior.
-    `looser` widens the intercepts' prior, as in `Rows`.
     """
 
     priors: Priors
     prior: NormalInverseWishart
     guide: NormalInverseWishart
-    looser: tuple[np.ndarray, float] | tuple[()] = ()
 
     def covariance(self, name: str, dims: Sequence[str]) -> Tensor:
         """Add the covariance matrix, and give its whitener."""
@@ -76,8 +74,7 @@ class LinearPrior:
         self, name: str, whitener: Tensor, response: str | None, slopes: Tensor | None = None
     ) -> Tensor:
         """Add the intercepts, and give them as one row."""
-        prior = replace(Rows.intercept(self.prior, slopes), looser=self.looser)
-        guide = Rows.intercept(self.guide, slopes)
+        prior, guide = Rows.intercept(self.prior, slopes), Rows.intercept(self.guide, slopes)
         return self._rows(name, prior, guide, whitener, (None, response), slice(1))
 
     def sampler(self, *, guide_is_exact: bool = False) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from bayesfin.models.parts.closed_form import why_inexact
 from bayesfin.models.parts.conjugate import Rows
 from bayesfin.models.parts.densities import ByDate
 from bayesfin.models.parts.errors import Normal
+from bayesfin.models.parts.gaps import MOST_ASSETS_FOR_NUTS, quickest_method
 from bayesfin.models.parts.linear import LinearPrior, data_with_gaps, observe
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.pricing import forward
@@ -31,7 +32,6 @@ from bayesfin.priors.joint import Diffuse, require_identified
 
 MISPRICING_SD = 0.02
 _MOST_ANNUAL = 1.0
-_MOST_ASSETS_FOR_NUTS = 100
 _PREMIUM_SHARPE_SD = 1.0  # annual
 _ZERO_BETA_SD = 0.1  # annual
 
@@ -45,6 +45,7 @@ class PricingOptions(TypedDict, total=False):
     kind: Literal["simple"]
     unit: Literal["decimal", "percent"] | None
     periods_per_year: float | None
+    trust: Any
 
 
 @refittable
@@ -211,8 +212,8 @@ def apt(
 
     inexact = "premia of factors that are not traded have no closed form" if premia else None
     inexact = inexact or why_inexact(given)
-    proper = traded and not inexact and belief.prior.proper
-    large = len(assets) > _MOST_ASSETS_FOR_NUTS
+    proper = traded and not inexact and belief.prior.proper and sample.is_nested
+    large = len(assets) > MOST_ASSETS_FOR_NUTS
     sampler = {"tune": 600} if sample.has_gaps else of_assets.sampler(guide_is_exact=not inexact)
     return _FAMILY.describe(
         model,
@@ -221,7 +222,7 @@ def apt(
         sampler={"adaptation": "low_rank"} if premia else sampler,
         unstored=["cov"] if large else [],
         inexact=inexact,
-        method="exact" if large else "nuts",
+        method=quickest_method(sample.assets),
         log_evidence=belief.log_evidence() if proper else None,
         errors="normal",
         traded=bool(traded),
@@ -229,6 +230,8 @@ def apt(
         mispricing_sd=repr(belief.mispricing_sd),  # JSON has no infinity
         centre=belief.centre.tolist(),
         diffuse=belief.diffuse,
+        robust=belief.robust,
+        gibbs=not sample.is_nested,
         inexact_because=inexact,
     )
 
@@ -317,6 +320,7 @@ _FAMILY = register(
     "apt",
     simulate=forward.simulate,
     exact=forward.exact,
+    log_evidence=forward.log_evidence,
     log_likelihood=ByDate(forward.law_of_returns).log_likelihood,
     belief=forward.belief_of,
     also_pricing=_also_pricing,

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from bayesfin.errors import InputError
 from bayesfin.models.fitted import Ahead, Fitted, Simulation
+from bayesfin.models.parts.closed_form import kept_moments, stored_moments
 from bayesfin.models.parts.densities import DatedLaw
 from bayesfin.models.parts.linear import simulate_independent
 from bayesfin.models.pricing.posterior import Belief
@@ -20,7 +22,7 @@ def belief_of(fit: Fitted) -> Belief:
         reason = options["inexact_because"] or "the model was edited"
         raise InputError(f"This needs the closed-form posterior, but {reason}.")
     sd, centre = float(options["mispricing_sd"]), np.array(options["centre"])
-    return Belief(Sample.of(fit), sd, centre, options["diffuse"])
+    return Belief(Sample.of(fit), sd, centre, options["diffuse"], options.get("robust", False))
 
 
 def implied_moments(draws: Mapping[str, np.ndarray], traded: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -37,12 +39,20 @@ def implied_moments(draws: Mapping[str, np.ndarray], traded: bool) -> tuple[np.n
     return mu, cov
 
 
-def exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, Any]:
     """Draw every variable from the closed form."""
-    belief = belief_of(fit)
-    draws = belief.draw(size, rng)
+    draws, moments = belief_of(fit).draw(size, rng)
     draws["mu"], draws["cov"] = implied_moments(draws, fit.options["traded"])
-    return draws
+    return draws | kept_moments(moments)
+
+
+def log_evidence(fit: Fitted) -> float | None:
+    """Give the marginal likelihood of histories with scattered gaps, from their nested dates."""
+    if not fit.options["traded"] or not (belief := belief_of(fit)).prior.proper:
+        return None
+    sample = belief.sample.nested()
+    jacobian = sample.joint.count().sum() * np.log(fit.convention.scale)
+    return replace(belief, sample=sample).log_evidence() + jacobian
 
 
 def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
@@ -51,8 +61,8 @@ def simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     simulation = simulate_independent(fit, ahead, law.means, law.cov)
     if not fit.exact:
         return simulation
-    (mean, pooled), held = belief_of(fit).moments(ahead.horizon), len(fit.assets)
-    return replace(simulation, pooled=(mean[:held], pooled[:held, :held]))
+    moments = (stored_moments(fit) or belief_of(fit).moments()).of(np.arange(len(fit.assets)))
+    return replace(simulation, pooled=moments.summed(ahead.horizon))
 
 
 def law_of_returns(fit: Fitted) -> DatedLaw:

@@ -10,9 +10,10 @@ import pandas as pd
 from bayesfin.data.regressors import check_regressors, with_constant
 from bayesfin.data.returns import Convention, Returns, check_returns
 from bayesfin.data.tables import require_dates, require_variation
-from bayesfin.errors import InputError
-from bayesfin.labels import listing
+from bayesfin.errors import InputError, report
+from bayesfin.labels import listing, when
 from bayesfin.models.fitted import Fitted
+from bayesfin.models.parts.gaps import require_overlap
 from bayesfin.priors.histories import are_nested
 
 _DATES_TO_SEE_A_LOSS = 36
@@ -23,7 +24,7 @@ _MOST_SCALE_RATIO = 30
 class Sample:
     """Assets' excess returns and factors on the same dates, in the input's unit.
 
-    An asset may have gaps, as NaN, if its dates lie within those of each longer history.
+    An asset may have gaps, as NaN.
     """
 
     assets: pd.DataFrame
@@ -59,12 +60,33 @@ class Sample:
         return bool(self.counts.min() < len(self.assets))
 
     @cached_property
+    def is_nested(self) -> bool:
+        """Whether each asset's dates lie within those of every longer history."""
+        return are_nested(self.assets.notna().to_numpy())
+
+    def nested(self) -> "Sample":
+        """Leave out the dates that keep the histories from being nested, and say so."""
+        if self.is_nested:
+            return self
+        present = self.assets.notna()
+        kept = (present | ~present.cummax()).all(axis=1)
+        report(
+            f"The marginal likelihood leaves out {(~kept).sum()} of {len(kept)} dates for a "
+            f"missing value, the first on {when(kept.idxmin())}."
+        )
+        sample = Sample(self.assets[kept], self.factors[kept], self.convention)
+        require_dates(sample.counts.min(), self.design.shape[1] + 3, "The marginal likelihood")
+        return sample
+
+    @cached_property
     def coefficients(self) -> np.ndarray:
         """The least-squares alphas, then a row of betas for each factor, from each own history."""
         Y, found = self.assets.to_numpy(), np.empty((self.design.shape[1], len(self.counts)))
-        for alike in self.counts == np.unique(self.counts)[:, None]:
-            rows = ~np.isnan(Y[:, alike.argmax()])
-            found[:, alike] = np.linalg.lstsq(self.design[rows], Y[np.ix_(rows, alike)])[0]
+        whole = self.counts == len(Y)
+        found[:, whole] = np.linalg.lstsq(self.design, Y[:, whole])[0]
+        for asset in np.flatnonzero(~whole):
+            rows = ~np.isnan(Y[:, asset])
+            found[:, asset] = np.linalg.lstsq(self.design[rows], Y[rows, asset])[0]
         return found
 
     @cached_property
@@ -112,7 +134,7 @@ def check_sample(
         table = table.add_prefix("factor_")
     others = {"factors": table}
     checked = check_returns(returns, "returns", others, risk_free=risk_free, **reading)
-    checked = _nested(checked) if gaps else checked.complete_dates()
+    checked = _with_factors(checked) if gaps else checked.complete_dates()
     if isinstance(returns, pd.DataFrame) and returns.columns.inferred_type == "mixed-integer":
         # Numbered assets and a rival's factor keep the names that the rival gives them.
         checked = replace(checked, table=checked.table.set_axis(returns.columns, axis=1))
@@ -123,6 +145,7 @@ def check_sample(
     require_dates(len(sample.assets), needed, "A pricing model of these factors")
     if len(short := sample.assets.columns[sample.counts < needed]):
         raise InputError(f"returns: {listing(short)} has under {needed} dates; drop the asset.")
+    require_overlap(sample.assets)
     require_variation(sample.joint, "returns and factors")
     if traded:
         _require_excess_returns(sample)
@@ -130,12 +153,10 @@ def check_sample(
     return sample, replace(checked, table=sample.joint) if traded else checked
 
 
-def _nested(checked: Returns) -> Returns:
-    """Leave out dates until the histories lie one within another, which the closed form needs."""
-    present = checked.table.notna()
-    usable = present.any(axis=1) & checked.others["factors"].notna().all(axis=1)
-    excused = ~present if are_nested(present[usable].to_numpy()) else ~present.cummax()
-    kept = replace(checked, table=checked.table.mask(excused, 0.0).where(usable)).complete_dates()
+def _with_factors(checked: Returns) -> Returns:
+    """Leave out the dates that lack a factor, or have no asset."""
+    seen = checked.table.notna().any(axis=1)
+    kept = replace(checked, table=checked.table.fillna(0.0).where(seen)).complete_dates()
     return replace(kept, table=checked.table.loc[kept.table.index])
 
 
