@@ -166,7 +166,7 @@ def weights_by_belief(
     """
     if priors is not None and not isinstance(priors, Diffuse):
         raise InputError("weights_by_belief needs a closed form, so priors can only be Diffuse().")
-    sample, _ = check_sample(
+    sample, held = check_sample(
         returns, factors, traded=True, gaps=True, risk_free=risk_free, **reading
     )
     choose = portfolio or partial(
@@ -182,6 +182,7 @@ def weights_by_belief(
             draws=None,
             periods_per_year=convention.periods_per_year,
             excess=True,
+            ended=names[names.isin(held.trading.ended)],
         )
         try:
             weights[float(sd)] = choose(predictive).weights

@@ -1,7 +1,7 @@
 """The verdict on a fit: whether its draws can be trusted."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -107,7 +107,9 @@ def judge_summaries(idata: xr.DataTree) -> Verdict:
         summaries[name] = ("chain", "draw", f"{name} entry"), values.reshape(*values.shape[:2], -1)
     posterior = xr.Dataset(summaries)
     slack = max(1, _DRAWS_FOR_LIMITS / posterior.sizes["draw"])
-    return judge(xr.DataTree.from_dict({"posterior": posterior}), slack)
+    found = judge(xr.DataTree.from_dict({"posterior": posterior}), slack)
+    remedy = 'raise draws=, or pass method="nuts"'
+    return replace(found, problems=[f"{x.rpartition(': ')[0]}: {remedy}" for x in found.problems])
 
 
 def judge(idata: xr.DataTree, slack: float = 1) -> Verdict:

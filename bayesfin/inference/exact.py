@@ -57,11 +57,13 @@ def draw_exactly(
     idata = with_model(xr.DataTree.from_dict({"posterior": empty}), model, specs)
     fit = part_of(idata, spec)
     exact = fit.family.ability("exact")
+    drawn: dict[str, Any]
     if spec["chained"]:
         runs = [exact(fit, draws, child) for child in rng.spawn(chains)]
         drawn = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
     else:
-        drawn = exact(fit, total, rng)
+        # Its own stream, or a forecast with the same seed would repeat these numbers as shocks.
+        drawn = exact(fit, total, rng.spawn(1)[0])
     if kept := {full_name(spec, k): x for k, x in drawn.pop("constant_data", {}).items()}:
         idata["constant_data"] = group(idata, "constant_data").assign(labelled(model, kept))
     values = {full_name(spec, name): array for name, array in drawn.items()}

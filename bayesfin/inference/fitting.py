@@ -19,6 +19,7 @@ from bayesfin.inference.nuts import Sampler
 from bayesfin.inference.pointwise import pointwise_log_likelihood, require_unweighted
 from bayesfin.inference.relabelling import sorted_states, symmetry, unordered
 from bayesfin.inference.retrying import CAREFUL_TUNE, MOST_DIMENSIONS_FOR_LOW_RANK, better_of_two
+from bayesfin.inference.separation import report_indistinct_regimes
 from bayesfin.inference.trace import labelled, update_spec, with_model
 from bayesfin.labels import listing, require_choice, require_count, seeded
 from bayesfin.models.registry import full_name, specs_of
@@ -92,7 +93,7 @@ def fit(
     if not model.free_RVs:
         raise InputError("Every parameter is fixed, so there is nothing to sample; free one.")
     specs = specs_of(model)
-    method = method or ("nuts" if exact.obstacle(specs) else specs[0]["method"])
+    method = method or ("nuts" if settings or exact.obstacle(specs) else specs[0]["method"])
     if settings and method != "nuts":
         raise InputError(
             f'{listing(settings)} has no effect with method="{method}"; leave it out, or pass '
@@ -122,6 +123,7 @@ def fit(
         if log_likelihood:
             shown.stage("Computing the log-likelihood")
             idata["log_likelihood"] = pointwise_log_likelihood(idata, model, rng)
+    report_indistinct_regimes(idata)
     if verdict.status != "good":
         report(f"The fit is {verdict.status}: {'; '.join(verdict.problems)}.", ConvergenceWarning)
     return idata

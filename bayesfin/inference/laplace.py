@@ -55,6 +55,7 @@ def approximate(
         shown.stage("Finding the mode")
         mode, root = _mode(compiled, sampler.start)
         shown.stage("Resampling")
+        rng = rng.spawn(1)[0]  # or a forecast with the same seed would repeat these numbers
         white = rng.standard_normal((max(_PROPOSALS_PER_DRAW * total, _LEAST_PROPOSALS), len(mode)))
         log_ratios = np.array([compiled.density(mode + root @ z)[0] + z @ z / 2 for z in white])
         weights, pareto_k = pareto_smoothed(log_ratios)

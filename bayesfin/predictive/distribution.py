@@ -283,10 +283,6 @@ class Predictive(Displayed):
         """Refuse "mean", "cov", "coskewness" or "expected_shortfall" where it does not exist."""
         existence.require(quantity, self.missing)
 
-    def require_horizons_per_year(self, what: str) -> float:
-        """Give `horizons_per_year`, or refuse `what`, which is stated in annual terms."""
-        return self.require_annual(what).per_year
-
     def require_annual(self, what: str) -> Annual:
         """Give `annual`, or refuse `what`, which is stated in annual terms."""
         if self.horizons_per_year is None:

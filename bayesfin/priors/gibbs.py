@@ -53,7 +53,10 @@ class Gibbs:
         """Give `size` draws: independent ones, if nothing is imputed and there are no `means`."""
         assets, ranks = self.Y.shape[1], self.chain.ranks
         B = np.empty((size, 1 if self.means else self.X.shape[1], assets))
-        cov, mu = np.empty((size, assets, assets)), self.means.mean if self.means else 0.0
+        cov, mu = (
+            np.empty((size, assets, assets)),
+            self.means.mean if self.means else np.zeros(assets),
+        )
         Y, average = np.where(self._imputed, np.nanmean(self.Y, axis=0), self.Y), _Average()
         warm_up, sweeps = self._sweeps(size)
         ends = np.linspace(0, size, sweeps + 1).round().astype(int)
@@ -61,7 +64,7 @@ class Gibbs:
             # Warm-up draws go into the first place, and are overwritten.
             first, end = ends[sweep : sweep + 2] if sweep >= 0 else (0, 1)
             law, centres = self.chain.update(self.X, Y - mu, self.weights), []
-            averages = self._averages(Y) if self.means else None
+            averages = self._averages(Y) if self.means else []
             for block in blocks(end, assets**2, first):
                 drawn, root = law.draw_roots(len(cov[block]), rng)
                 unsorted = root[:, ranks]

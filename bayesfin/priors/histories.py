@@ -68,7 +68,7 @@ def cohorts(present: np.ndarray, least_share: float = _LEAST_SHARE_OF_DATES) -> 
     order = longest_first(present)
     own, enclosed = present.sum(axis=0)[order], enclosing(present[:, order]).sum(axis=0)
     starts = [0]
-    for position in np.flatnonzero(np.diff(own)) + 1:
+    for position in (np.flatnonzero(np.diff(own)) + 1).tolist():
         if enclosed[position] < least_share * enclosed[starts[-1]]:
             starts.append(position)
     return [np.sort(group) for group in np.split(order, starts[1:])]
@@ -117,20 +117,19 @@ class Chain:
         otherwise.
         """
         wanted = cohorts(present, 1 if are_nested(present) else _LEAST_SHARE_OF_DATES)
-        order, links = np.concatenate(wanted), []
         if len(wanted) == len(self.groups):
             return self
-        for group in wanted:
-            first, ranks = sum(len(link.scale) for link in links), self.ranks[order]
+        ranks, links = self.ranks[np.concatenate(wanted)], []
+        for new in Chain(wanted, []).slices:
             link, own = next(
                 (link, own)
                 for link, own in zip(self.links, self.slices, strict=True)
-                if own.start <= first < own.stop
+                if own.start <= new.start < own.stop
             )
             regressors = len(link.mean) - own.start
             rows = np.r_[:regressors, regressors + ranks[: own.start]].astype(int)
-            link = link.of(ranks[own.start : first + len(group)] - own.start, rows)
-            links.append(link.given_first(first - own.start))
+            link = link.of(ranks[own.start : new.stop] - own.start, rows)
+            links.append(link.given_first(new.start - own.start))
         return type(self)(wanted, links)
 
     def regressions(self, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:

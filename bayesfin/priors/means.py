@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bayesfin.data.returns import Convention
-from bayesfin.priors.covariances import market_weights
+from bayesfin.priors.covariances import are_calm, market_weights
 
 # Sharpe ratios are annual.
 _SHARPE, _SHARPE_SD = 0.4, 0.3
@@ -15,7 +15,6 @@ _SHARPE, _SHARPE_SD = 0.4, 0.3
 _ALPHAS_SHARPE, _ITS_LOG_SD = 0.5, 0.6
 _SCORES = np.linspace(-2.5, 2.5, 6)
 _MOST_ASSETS_APART = 10
-_CALM = 0.4  # of the median volatility
 _YEARS_IF_UNKNOWN = 10
 _CONFLICT = 3.0  # standard deviations
 
@@ -68,7 +67,7 @@ def market_line(cov: np.ndarray, seen: Normal, dates: int, convention: Conventio
     `seen` sets the size of the alphas, and widens the prior wherever it plainly conflicts.
     """
     per_year, sd = periods_in_a_year(convention, dates), np.sqrt(np.diag(cov))
-    held = market_weights(sd)
+    held, calm = market_weights(sd), are_calm(sd)
     market_sd = np.sqrt(held @ cov @ held)
     exposure = cov @ held / market_sd
     mean = _SHARPE / per_year**0.5 * exposure
@@ -79,7 +78,7 @@ def market_line(cov: np.ndarray, seen: Normal, dates: int, convention: Conventio
     if not convention.excess:
         # The rate is unknown, so its prior is worth one date. Bonds and bills each get their own,
         # and so neither move the other means nor follow them.
-        calm, gaps = sd < _CALM * np.median(sd), seen.mean - mean
+        gaps = seen.mean - mean
         mean += np.where(calm, gaps, np.average(gaps, weights=held * ~calm))
         line += market_sd**2 * np.outer(~calm, ~calm) + np.diag(calm * sd**2)
     elif convention.periods_per_year is None:  # then only the data can say what the market earns
@@ -88,7 +87,7 @@ def market_line(cov: np.ndarray, seen: Normal, dates: int, convention: Conventio
     elif gap**2 > _CONFLICT**2 * held @ (line + seen.cov) @ held:
         line += np.outer(exposure, exposure) * (gap / market_sd) ** 2
 
-    alphas = _Alphas(cov - np.outer(exposure, exposure), exposure / sd, per_year)
+    alphas = _Alphas(cov - np.outer(exposure, exposure), exposure / sd, ~calm, per_year)
     line += np.diag(_conflicts(seen.mean - mean, line + alphas.cov(_ALPHAS_SHARPE) + seen.cov))
     sharpes = _ALPHAS_SHARPE * np.exp(_ITS_LOG_SD * _SCORES)
     fits = [Normal(mean, line + alphas.cov(x) + seen.cov).log_density(seen.mean) for x in sharpes]
@@ -102,6 +101,7 @@ class _Alphas:
 
     residual: np.ndarray
     correlations: np.ndarray
+    risky: np.ndarray
     per_year: float
 
     def cov(self, sharpe: float) -> np.ndarray:
@@ -111,9 +111,9 @@ class _Alphas:
         premium of its own, and its Sharpe ratio is as much in doubt as the market's.
         """
         shares = self.correlations**2
-        apart = np.maximum(1 - shares / np.median(shares), 0) ** 2
+        apart = np.maximum(1 - shares / np.median(shares[self.risky]), 0) ** 2
         apart /= max(1, apart.sum() / _MOST_ASSETS_APART)
-        each = sharpe**2 / len(shares)
+        each = sharpe**2 / self.risky.sum()
         ratios = np.sqrt(each + apart * max(_SHARPE_SD**2 - each, 0))
         return self.residual * np.outer(ratios, ratios) / self.per_year
 

@@ -129,8 +129,9 @@ def test_inefficiency_equals_a_general_solver(predictive, name, gross, shift):
 
     def best(objective, constraints):
         signs = np.array(list(itertools.product([-1, 1], repeat=6)))
-        within = [{"type": "ineq", "fun": lambda w: gross - signs @ w}] * bool(gross)
+        within = [{"type": "ineq", "fun": lambda w: gross - signs @ w}] * (gross == 2)
         options = {"method": "SLSQP", "constraints": constraints + within, "tol": 1e-13}
+        options["bounds"] = [(0, 1)] * 6 if gross == 1 else None  # 64 such faces are degenerate
         starts = np.eye(6) if shift else np.eye(6)[-1:]  # negative ratios have several peaks
         return max(-optimize.minimize(lambda w: -objective(w), x, **options).fun for x in starts)
 

@@ -161,13 +161,13 @@ def weighed_by_views(idata, views):
     cov = idata.posterior["cov"].to_numpy().reshape(-1, 4, 4)
     P, Q = np.array([v.weights(RETURNS.columns) for v in views]), np.array([v.value for v in views])
     omega = [
-        v.error_variance(p @ RETURNS.cov() @ p * 12 / 20) for v, p in zip(views, P, strict=True)
+        v.error_variance(p @ RETURNS.cov() @ p * 12 / 5) for v, p in zip(views, P, strict=True)
     ]
-    prior, spread = 2.5 * cov @ WEIGHTS.to_numpy(), P @ cov @ P.T / 20 + np.diag(omega)
+    prior, spread = 2.5 * cov @ WEIGHTS.to_numpy(), P @ cov @ P.T / 5 + np.diag(omega)
     pull = np.linalg.solve(spread, (Q - prior @ P.T)[..., None])[..., 0]
     weights = np.exp(-np.vecdot(pull, Q - prior @ P.T) / 2) / np.sqrt(np.linalg.det(spread))
     weights /= weights.sum()
-    for values in (prior + np.matvec(cov @ P.T / 20, pull), cov):
+    for values in (prior + np.matvec(cov @ P.T / 5, pull), cov):
         mean = np.tensordot(weights, values, 1)
         yield mean, np.sqrt(np.tensordot(weights**2, (values - mean) ** 2, 1))
 
@@ -176,7 +176,9 @@ def weighed_by_views(idata, views):
 @pytest.mark.parametrize("extra", [[], [bf.View({"Durbl": 1, "Enrgy": -1}, 0.2, confidence=1)]])
 def test_an_uncertain_covariance_agrees_with_importance_sampling(extra, sample):
     alone = exact(bf.models.black_litterman(RETURNS, market_weights=WEIGHTS), draws=20_000)
-    idata = sample(bf.models.black_litterman(RETURNS, market_weights=WEIGHTS, views=VIEWS + extra))
+    idata = sample(
+        bf.models.black_litterman(RETURNS, market_weights=WEIGHTS, views=VIEWS + extra, tau=0.2)
+    )
     mu, cov = weighed_by_views(alone, VIEWS + extra)
     assert_mean(idata.posterior["mu"], *mu)
     assert_mean(idata.posterior["cov"], *cov)
@@ -253,10 +255,11 @@ def test_the_active_form(sample):
     assert_normal(alpha, mean, residual - np.outer(along, along) / (2 * pair @ along))
     np.testing.assert_allclose(predictive.mean, mean + (beta - 1) * 2.5 * variance, atol=1e-12)
     assert_mean(idata.posterior["active_mean"], predictive.mean)
-    best = pf.max_return(
-        predictive, bounds=None, benchmark=MARKET, constraints=[pf.TrackingError(0.02)]
-    )
-    assert (best.weights - MARKET) @ pair > 0
+    limits = {"bounds": None, "benchmark": MARKET, "constraints": [pf.TrackingError(0.02)]}
+    best = pf.max_return(predictive, **limits).weights
+    assert (
+        best - pf.max_return(forecast(exact(he_litterman(active=True))), **limits).weights
+    ) @ pair > 0
 
 
 def test_with_no_views_the_active_form_is_the_usual_one_less_the_benchmark():

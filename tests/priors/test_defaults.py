@@ -38,7 +38,7 @@ def stocks(count, days, seed=0, sharpe=0.4):
 
 
 def with_fund(returns, per_year, seed):
-    noise = np.random.default_rng(seed).normal(0, 0.04 / per_year**0.5, len(returns))
+    noise = np.random.default_rng([seed, 1]).normal(0, 0.04 / per_year**0.5, len(returns))
     return returns.assign(fund=noise - noise.mean())
 
 

@@ -276,6 +276,7 @@ def black_litterman(
         market_weights=weights.tolist(),
         active=active,
         by_beta=active,
+        lead_lag=bool(history) and not active,
         history_informs_mean=history_informs_mean,
         years=market.years,
         weighted=market.weighted,

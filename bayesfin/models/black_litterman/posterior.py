@@ -72,7 +72,7 @@ def mean_moments(fit: Fitted) -> tuple[np.ndarray, np.ndarray]:
 def exact(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Draw from the prior, and move each draw as the views would move a mean."""
     weights, constants, drawn = np.array(fit.options["market_weights"]), fit.constants, {}
-    opinions, tau, active = opinions_of(fit), constants["tau"], fit.options["active"]
+    opinions, tau, active = opinions_of(fit), constants["tau"].item(), fit.options["active"]
     if "cov" in constants:
         cov = constants["cov"]
         white = rng.standard_normal((size, len(weights))) @ root(cov)

@@ -31,7 +31,9 @@ class Scenarios:
         if isinstance(returns, Predictive):
             if stated := [key for key, value in reading.items() if value is not None]:
                 raise InputError(f"{listing(stated)} has no effect on a Predictive; leave it out.")
-            per_year = returns.require_horizons_per_year("Black-Litterman")
+            if (annual := returns.require_annual("Black-Litterman")).compounds:
+                raise InputError("The Predictive covers over a year; forecast a year or less.")
+            per_year = annual.per_year
             mean, cov, years = returns.mean, returns.cov, 0.0
             table = None if returns.is_normal else returns.draws
         else:

@@ -35,8 +35,8 @@ def chained_covariance(name: str, prior: Chain, guide: Chain, dims: Sequence[str
     )
     guide_whitener /= np.sqrt(guide_df - size + np.arange(1, size + 1) + starts)[:, None]
     constant = sum(link.log_constant() for link in prior.links)
-    parameters = df, scale, guide_df + starts, np.tril(guide_whitener), prior.order
-    parameters += slopes, precisions, constant
+    guides = guide_df + starts, np.tril(guide_whitener)
+    parameters = df, scale, *guides, prior.order, slopes, precisions, constant
     return declare(
         name,
         "GeneralisedInverseWishart",
