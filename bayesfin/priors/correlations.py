@@ -13,7 +13,7 @@ _FOLDS = 5
 _CLOSE_CORRELATION = 0.97
 _LEAST_OWN_SHARE = 0.01
 _LEAST_EIGENVALUE = 1e-9
-_LEAST_SHARE = 0.25  # of an estimate that the prior's own value keeps
+_LEAST_SHARE = 0.1  # of an estimate that the prior's own value keeps
 _FILL_ERROR, _MOST_FILLS = 1e-5, 12
 
 

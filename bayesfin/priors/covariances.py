@@ -16,7 +16,7 @@ from bayesfin.priors.histories import Chain, cohorts, enclosing
 
 _CALM = 0.4  # of the median volatility
 _RIDGE = 3  # the slopes' prior adds a third of the residual variance
-_DOUBT_OF_BORROWING = 3  # dates, which leaves a borrowed variance as doubtful as its donors differ
+_SPARE_DATES = 2
 _PRIOR_DATES = 10  # the worth of a usual beta or correlation
 _TYPICAL_CORRELATION, _MOST_CORRELATION = 0.6, 0.75  # of an asset with the market
 _LEAST_RESIDUAL_SHARE, _TINY = 1e-10, 1e-100
@@ -31,10 +31,10 @@ _SCORES = np.linspace(-6, 6, 49)
 def worth_in_dates(assets: int, dates: Any) -> Any:
     """Give the prior's worth. More would make the intervals of volatilities too narrow.
 
-    It needs a date for each asset to undo the noise in the eigenvalues, and a share of the dates
-    to undo their drift.
+    To undo the noise in the eigenvalues it needs up to a date for each asset, as the assets come
+    near the dates in number, and to undo their drift a share of the dates.
     """
-    return assets + 2 + dates / 8
+    return _SPARE_DATES + np.maximum(dates / 6, assets * np.minimum(assets / dates, 1) ** 0.5)
 
 
 def are_calm(sd: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ def covariance_prior(Y: np.ndarray, weights: np.ndarray) -> tuple[Chain, Chain]:
         X, counted, size = E[rows, : own.start], weights[rows], own.stop - own.start
         worth, link = worth_in_dates(size, counted.sum()), None
         if own.start:
-            worth -= _DOUBT_OF_BORROWING
+            worth -= _SPARE_DATES  # leaves a borrowed variance about as doubtful as donors differ
             link = _Regression.of(X, E[rows, own], variances[: own.start])
         fitted = X @ link.fitted_slopes if link else 0
         residuals, hidden = filled(E[rows, own] - fitted)

@@ -70,22 +70,21 @@ def market_line(cov: np.ndarray, seen: Normal, dates: int, convention: Conventio
     held, calm = market_weights(sd), are_calm(sd)
     market_sd = np.sqrt(held @ cov @ held)
     exposure = cov @ held / market_sd
-    mean = _SHARPE / per_year**0.5 * exposure
-    line = _SHARPE_SD**2 / per_year * np.outer(exposure, exposure)
+    mean, slope_variance = _SHARPE / per_year**0.5 * exposure, _SHARPE_SD**2 / per_year
     if convention.kind == "log":
         mean -= sd**2 / (2 * convention.scale)
-    gap = held @ (seen.mean - mean)
+    gaps, along = seen.mean - mean, np.outer(exposure, exposure)
+    gap, line = held @ gaps, slope_variance * along
     if not convention.excess:
-        # The rate is unknown, so its prior is worth one date. Bonds and bills each get their own,
-        # and so neither move the other means nor follow them.
-        gaps = seen.mean - mean
+        # With no rate, only the data can say what the market earns, and the line turns about that.
+        # Bonds and bills get means of their own, which neither move the others nor follow them.
         mean += np.where(calm, gaps, np.average(gaps, weights=held * ~calm))
-        line += market_sd**2 * np.outer(~calm, ~calm) + np.diag(calm * sd**2)
-    elif convention.periods_per_year is None:  # then only the data can say what the market earns
-        mean += gap * exposure / market_sd
-        line += np.outer(exposure, exposure)
+        turn = (exposure - market_sd) * ~calm
+        line = along + slope_variance * np.outer(turn, turn) + np.diag(calm * sd**2)
+    elif convention.periods_per_year is None:  # a Sharpe ratio has no meaning without it
+        mean, line = mean + gap * exposure / market_sd, along
     elif gap**2 > _CONFLICT**2 * held @ (line + seen.cov) @ held:
-        line += np.outer(exposure, exposure) * (gap / market_sd) ** 2
+        line += along * (gap / market_sd) ** 2
 
     alphas = _Alphas(cov - np.outer(exposure, exposure), exposure / sd, ~calm, per_year)
     line += np.diag(_conflicts(seen.mean - mean, line + alphas.cov(_ALPHAS_SHARPE) + seen.cov))

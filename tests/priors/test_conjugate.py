@@ -5,6 +5,7 @@ from scipy import stats
 import bayesfin as bf
 from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.correlations import shrinkage_target
+from bayesfin.priors.covariances import worth_in_dates
 from bayesfin.priors.forgetting import decaying_weights, half_life_scores
 from tests.helpers import assert_mean
 
@@ -33,9 +34,9 @@ def test_half_life_scores_are_sums_of_student_t_densities():
             past = Y[: date - date % 3]
             E, weights = Y - past.mean(axis=0), decaying_weights(date, life)
             target = shrinkage_target(
-                E[: len(past)], np.zeros((4, 4)), np.ones(len(past)), 6 + len(past) / 8
+                E[: len(past)], np.zeros((4, 4)), np.ones(len(past)), worth_in_dates(4, len(past))
             )
-            seen, worth = (E[:date].T * weights) @ E[:date], 6 + weights.sum() / 8
+            seen, worth = (E[:date].T * weights) @ E[:date], worth_in_dates(4, weights.sum())
             stretch = np.sqrt(np.diag(seen) / weights.sum() / np.diag(target))
             df = worth + weights.sum() + 2
             shape = (seen + worth * target * np.outer(stretch, stretch)) / df

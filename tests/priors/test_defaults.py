@@ -140,7 +140,8 @@ def test_the_order_of_the_assets_changes_nothing():
 @pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.0, 0.03], ids=["excess", "total"])
 @pytest.mark.parametrize(
-    ("counts", "months"), [((10, 4, 1), 60), ((10, 4, 1), 240), ((40, 3, 1), 120), ((3, 3, 2), 120)]
+    ("counts", "months"),
+    [((10, 4, 1), 60), ((10, 4, 1), 240), ((40, 3, 1), 120), ((3, 3, 2), 120), ((25, 4, 1), 60)],
 )
 def test_intervals_cover_for_stocks_bonds_and_cash(counts, months, rate):
     rng, kinds, covered = np.random.default_rng(0), np.repeat(range(3), counts), []
