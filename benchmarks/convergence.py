@@ -14,11 +14,13 @@ from bayesfin.inference.convergence import judge
 garch, switching = bf.models.garch, bf.models.switching_garch
 volatility = bf.models.stochastic_volatility
 MODELS = {
-    "garch-t": garch,
+    "garch-t": partial(garch, variance="garch", errors="t"),
     "gjr-skew_t": partial(garch, variance="gjr", errors="skew_t"),
     "egarch-ged": partial(garch, variance="egarch", errors="ged"),
     "absolute-normal": partial(garch, variance="absolute", errors="normal"),
-    "arma-garch22-in_mean": partial(garch, p=2, q=2, ar=1, ma=1, in_mean=True),
+    "arma-garch22-in_mean": partial(
+        garch, variance="garch", errors="t", p=2, q=2, ar=1, ma=1, in_mean=True
+    ),
     "switching-garch-t": switching,
     "switching-gjr-t": partial(switching, variance="gjr"),
     "switching-path-t": partial(switching, form="path"),

@@ -3,6 +3,7 @@
 The data are simulated. This redraws docs/images/growth.png when all of it runs.
 """
 
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -30,7 +31,11 @@ def of_assets(factory, *arguments):
 
 
 JOBS = {
-    "garch": ("dates", of_days(models.garch), (500, 5000, 50_000)),
+    "garch": (
+        "dates",
+        of_days(partial(models.garch, variance="garch", errors="t")),
+        (500, 5000, 50_000),
+    ),
     "stochastic_volatility": ("dates", stochastic_volatility, (500, 2000, 8000)),
     "stable": ("dates", of_days(models.stable), (500, 2000, 8000)),
     "mean_covariance": ("assets", of_assets(models.mean_covariance), (5, 15, 50)),

@@ -44,7 +44,7 @@ def risk():
     garch = bf.models.garch
     models = {
         "normal, constant": bf.baselines.sample_moments,
-        "t-GARCH": garch,
+        "t-GARCH": partial(garch, variance="garch", errors="t"),
         "skewed t-GJR": partial(garch, variance="gjr", errors="skew_t"),
     }
     series = {"S&P 500": bf.datasets.sp500(), "Nasdaq": bf.datasets.nasdaq()}

@@ -100,7 +100,8 @@ def stan_job(factory, program, y, names, metrics, plain, **settings):
 
 def garch_job(y, plain):
     names = "mu", "omega", "alpha", "beta", "nu"
-    return stan_job(bf.models.garch, "garch_t", y, names, ("dense_e", "diag_e"), plain)
+    factory = partial(bf.models.garch, variance="garch", errors="t")
+    return stan_job(factory, "garch_t", y, names, ("dense_e", "diag_e"), plain)
 
 
 def switching_job(y, plain):

@@ -11,8 +11,11 @@ from benchmarks import series
 from benchmarks.measuring import show
 
 READ = "import bayesfin as bf; y = bf.read_table('nyse.csv'); "
-FIT = READ + "bf.fit(bf.models.garch(y[-{}:]), progress=False)"
-SAMPLE = READ + "import pymc as pm; pm.sample(model=bf.models.garch(y[-2000:]), chains=4)"
+FIT = READ + "bf.fit(bf.models.garch(y[-{}:], 'garch', errors='t'), progress=False)"
+SAMPLE = (
+    READ
+    + "import pymc as pm; pm.sample(model=bf.models.garch(y[-2000:], 'garch', 1, 1, 't'), chains=4)"
+)
 PYTHON, COMMAND = [sys.executable, "-c"], [str(Path(sys.executable).with_name("bayesfin"))]
 JOBS = {
     "t-GARCH, cold": [*PYTHON, FIT.format(2000)],

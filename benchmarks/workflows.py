@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def backtest_on_workers(windows):
 
 
 def risk_backtest(days):
-    return len(bf.backtest_risk(series.nyse()[-1000 - days :], **QUIET).failures)
+    model = partial(bf.models.garch, variance="garch", errors="t")
+    return len(bf.backtest_risk(series.nyse()[-1000 - days :], model, **QUIET).failures)
 
 
 def many_fits(count):
@@ -39,7 +41,7 @@ def many_fits(count):
         if returns.name == f"asset {count // 2}" and not killed.exists():
             killed.touch()
             os._exit(1)
-        return bf.models.garch(returns)
+        return bf.models.garch(returns, variance="garch", errors="t")
 
     local = {"host": "127.0.0.1", "dashboard_address": None}
     local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
@@ -53,7 +55,7 @@ def many_fits(count):
 
 def compare(days):
     returns = series.nyse()[-days:]
-    models = {v: bf.models.garch(returns, variance=v) for v in ("garch", "gjr")}
+    models = {v: bf.models.garch(returns, variance=v, errors="t") for v in ("garch", "gjr")}
     bf.compare({name: bf.fit(model, **QUIET) for name, model in models.items()}, **QUIET)
     return 0
 

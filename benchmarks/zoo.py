@@ -65,7 +65,8 @@ def cross_section(returns, factors):
 
 
 WIDE = (120, 20), (360, 200)
-garch, switching = partial(of_days, models.garch), partial(of_days, models.switching_garch)
+garch = partial(of_days, models.garch, variance="garch", errors="t")
+switching = partial(of_days, models.switching_garch)
 volatility = partial(of_days, models.stochastic_volatility)
 ZOO = {
     "binomial": of_counts(models.binomial),

@@ -22,6 +22,7 @@ from bayesfin.inference.retrying import CAREFUL_TUNE, MOST_DIMENSIONS_FOR_LOW_RA
 from bayesfin.inference.separation import report_indistinct_regimes
 from bayesfin.inference.trace import labelled, update_spec, with_model
 from bayesfin.labels import listing, require_choice, require_count, seeded
+from bayesfin.models.parts.gaps import MOST_ASSETS_FOR_NUTS
 from bayesfin.models.registry import full_name, specs_of
 from bayesfin.progress import Progress
 
@@ -57,17 +58,18 @@ def fit(
         draws are cut to 40 million numbers in all, which matters from about 100 assets.
     random_seed : int or Generator, optional
     method : {"nuts", "exact", "laplace"}, optional
-        "exact" draws from the closed-form posterior of an unedited conjugate model, and compiles
-        nothing. "laplace" is the normal approximation at the mode, for any continuous model,
-        corrected by importance resampling; its verdict says when it is poor. The default is
-        "nuts", unless the model's card says otherwise.
+        "exact" draws from the closed-form posterior of an unedited model that has one, or by
+        Gibbs sampling where there are gaps or views. "laplace" is the normal approximation at the
+        mode, for any continuous model, corrected by importance resampling; its verdict says when
+        it is poor. The default is "nuts", unless the model's card says otherwise and no `settings`
+        are given.
     progress : bool
         Show progress, on standard error or in the notebook.
     log_likelihood : bool
         Add what `arviz.loo` and `arviz.compare` need: each date's log density of decimal simple
         returns given the past, which is comparable between any two models.
     retry : bool
-        Whether to repeat a poor run.
+        Whether to repeat a poor run, and a failed Gibbs run of up to 100 assets by NUTS.
     **settings
         For nutpie, such as `tune`, `target_accept`, `maxdepth`, `adaptation` and `cores`.
 
@@ -110,11 +112,13 @@ def fit(
             shown.stage("Drawing")
             draws = draws or exact.affordable_draws(model, stored, chains, _DRAWS)
             idata, verdict = exact.draw_exactly(model, specs, stored, (chains, draws), rng)
-        elif method == "laplace":
+            if retry and verdict.status == "failed" and _suits_nuts_too(specs[0]):
+                method = "nuts"
+        if method == "laplace":
             shape = chains, draws or _DRAWS
             idata, verdict = laplace.approximate(model, stored, shape, rng, shown)
             idata = with_model(idata, model, specs)
-        else:
+        elif method == "nuts":
             settings |= {"draws": draws or _DRAWS, "chains": chains}
             idata, verdict = _nuts(model, stored, specs, settings, retry, rng, shown)
             idata = with_model(idata, model, specs)
@@ -127,6 +131,11 @@ def fit(
     if verdict.status != "good":
         report(f"The fit is {verdict.status}: {'; '.join(verdict.problems)}.", ConvergenceWarning)
     return idata
+
+
+def _suits_nuts_too(spec: dict[str, Any]) -> bool:
+    """Tell whether NUTS may take over from a Gibbs run, which views far from the data can stall."""
+    return bool(spec["options"].get("gibbs")) and len(spec["assets"]) <= MOST_ASSETS_FOR_NUTS
 
 
 def _nuts(

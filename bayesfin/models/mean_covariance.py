@@ -1,6 +1,7 @@
 """The means and the covariance of several assets' returns."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -83,9 +84,10 @@ def mean_covariance(
     require_histories(table, weights, "mean_covariance")
     X = pd.DataFrame({"intercept": np.ones(len(Y))}, index=table.index)
 
-    default, names = DefaultMoments.of(Y, weights, checked.convention), ["mu", "cov", *law.names]
+    default = cache(partial(DefaultMoments.of, Y, weights, checked.convention))
+    names = ["mu", "cov", *law.names]
     given, stated = choose_priors(
-        priors, names, {"mu": 0}, X, checked, lambda: default.conjugate, weights
+        priors, names, {"mu": 0}, X, checked, lambda: default().conjugate, weights
     )
     is_stated = given.joint or (isinstance(priors, Semiconjugate) and priors.states_covariance)
     variables = MomentVariables.choose(given, stated if is_stated else None, default, Y, weights)

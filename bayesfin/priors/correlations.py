@@ -12,7 +12,7 @@ from bayesfin.kernels.gaps import Complete, HiddenCovariance
 _FOLDS = 5
 _CLOSE_CORRELATION = 0.97
 _LEAST_OWN_SHARE = 0.01
-_LEAST_EIGENVALUE = 1e-9
+_LEAST_EIGENVALUE, _LEAST_VARIANCE = 1e-9, 1e-8
 _LEAST_SHARE = 0.1  # of an estimate that the prior's own value keeps
 _FILL_ERROR, _MOST_FILLS = 1e-5, 12
 
@@ -47,7 +47,8 @@ def shrinkage_target(
     root = vectors * np.sqrt(target)
     root *= (np.sqrt(variances) / np.linalg.norm(root, axis=1))[:, None]
     root = np.linalg.solve(basis.T, root)
-    return root @ root.T
+    # The floor keeps an exact mix of other assets from making the matrix singular.
+    return root @ root.T + np.diag(_LEAST_VARIANCE * np.sum(root**2, axis=1))
 
 
 def matched(estimate: np.ndarray, sample: np.ndarray, dates: float, worth: float) -> np.ndarray:

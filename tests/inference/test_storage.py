@@ -97,3 +97,18 @@ def test_fits_stored_in_format_1_still_open_and_forecast(name):
     assert bf.verdict(stored).status == "good"
     assert predictive.as_of == stored.observed_data.indexes["date"][-1]
     np.testing.assert_allclose(predictive.mean, mu.mean(("chain", "draw")))
+
+
+@pytest.mark.parametrize(
+    ("name", "first_mean", "first_variance"),
+    [
+        ("mean_covariance-late", 0.00884768983521, 0.000725287521664),
+        ("capm-late", 0.00695045745976, 0.000910552720538),
+        ("black_litterman-active", 0.00527726624958, 0.00861597871943),
+    ],
+)
+def test_format_1_keeps_the_priors_that_have_since_changed(name, first_mean, first_variance):
+    """The figures are those that version 0.1.0 forecast from the same files."""
+    predictive = bf.forecast(bf.load(Path(__file__).parent / "stored" / f"{name}-format-1.nc"))
+    assert predictive.mean.iloc[0] == pytest.approx(first_mean, rel=1e-9)
+    assert predictive.cov.iloc[0, 0] == pytest.approx(first_variance, rel=1e-9)

@@ -291,8 +291,10 @@ def test_a_half_life_leaves_tau_and_the_years_risk_alone():
     model = bf.models.black_litterman(daily, market_weights=dict.fromkeys(daily, 1), half_life=36)
     assert model["tau"].get_value() == 0.05
     idata = exact(model)
-    year, day = (np.diag(bf.forecast(idata, x, draws=100).cov) ** 0.5 for x in (252, 1))
-    np.testing.assert_allclose(year, day * 252**0.5, rtol=0.25)  # compounding adds the rest
+    year, day = (bf.forecast(idata, x, draws=100) for x in (252, 1))
+    # A year's spread grows with its mean, and tau adds the doubt about that mean.
+    expected = (1 + year.mean) * np.sqrt(np.expm1(252 * 1.05 * np.diag(day.cov)))
+    np.testing.assert_allclose(np.diag(year.cov) ** 0.5, expected, rtol=0.05)
     long = bf.models.black_litterman(
         bf.datasets.industries().iloc[-480:, :4], market_weights=WEIGHTS, half_life=12
     )
@@ -431,3 +433,11 @@ def test_given_means_are_forecast_as_given():
     cov, mu = RETURNS.cov() * 12, WEIGHTS / 10
     model = bf.models.black_litterman(cov=cov, market_weights=WEIGHTS)
     np.testing.assert_allclose(forecast(bf.at_parameters(model, {"mu": mu})).mean, mu)
+
+
+def test_nuts_takes_over_where_a_view_stalls_the_gibbs_sampler():
+    views = [*VIEWS, bf.View({"Durbl": 1, "Enrgy": -1}, 0.9, confidence=1)]
+    model = bf.models.black_litterman(RETURNS, market_weights=WEIGHTS, views=views)
+    with pytest.warns(bf.ConvergenceWarning, match='failed.*method="nuts"'):
+        exact(model, retry=False)
+    assert bf.verdict(exact(model)).status == "good"

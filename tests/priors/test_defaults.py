@@ -1,5 +1,7 @@
 """What the default prior of means and a covariance gives for assets of mixed kinds."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,3 +159,29 @@ def test_intervals_cover_for_stocks_bonds_and_cash(counts, months, rate):
     shares = pd.DataFrame(np.mean(covered, axis=0).T).groupby(kinds).mean()
     print(counts, months, rate, shares.round(2).to_numpy().tolist())
     assert shares.min(axis=None) >= 0.8
+
+
+@pytest.mark.parametrize("half_life", [None, 20])
+def test_an_exact_mix_that_is_also_a_near_copy_has_a_posterior(half_life):
+    Y = INDUSTRIES.iloc[-300:, :2] * [1, 0.001]
+    Y["mix"] = Y.sum(axis=1)
+    cov, spread = forecast(Y, half_life=half_life).cov.to_numpy(), np.array([1, 1, -1])
+    assert 0 < spread @ cov @ spread < 1e-6 * cov[0, 0]
+
+
+def test_scattered_gaps_among_many_assets_stay_on_the_exact_route():
+    whole = stocks(110, 300)
+    ragged = whole.mask(np.random.default_rng(1).random(whole.shape) < 0.002)
+    ragged.iloc[:200, 0] = np.nan
+    views = [bf.View("s1", 0.1), bf.View({"s2": 1, "s3": -1}, 0.02)]
+    market = whole.mean(axis=1).rename("market") + whole["s0"].to_numpy()[::-1] / 10
+    for build in (
+        partial(bf.models.mean_covariance, risk_free=0),
+        partial(bf.models.black_litterman, market_weights=dict.fromkeys(whole, 1), views=views),
+        partial(bf.models.capm, market=market, risk_free=0),
+    ):
+        fits = [bf.fit(build(Y), draws=25, random_seed=1, progress=False) for Y in (whole, ragged)]
+        assert "sample_stats" not in fits[1]
+        assert bf.verdict(fits[1]).status == "good"
+        before, after = (np.diag(bf.forecast(x, draws=100).cov)[1:] ** 0.5 for x in fits)
+        np.testing.assert_allclose(after, before, rtol=0.05)

@@ -295,7 +295,7 @@ def _history_prior(market: markets.Market, given: Priors) -> MomentVariables:
     Y, per_year, default, stated = market.returns.table, market.per_year, market.default, None
     assert default is not None
     if given.joint:
-        X, annual = pd.DataFrame({"intercept": 1.0}, Y.index), default.conjugate.scaled(per_year)
+        X, annual = pd.DataFrame({"intercept": 1.0}, Y.index), default().conjugate.scaled(per_year)
         stated = given.joint.resolve_weighted(X, Y, lambda: annual, market.weights)
         stated = stated.scaled(1 / per_year)
     return MomentVariables.choose(given, stated, default, Y.to_numpy(), market.weights, per_year)

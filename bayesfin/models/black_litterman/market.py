@@ -1,6 +1,8 @@
 """What Black-Litterman knows of the market: a given covariance, or a history of returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -29,7 +31,7 @@ class Market:
     """Annual decimal figures, and the decimal simple returns behind them, which may be no rows.
 
     `cov` is the given or the sample covariance. Each date counts in it with its entry of `weights`,
-    and in `mean` and `years` in full. `default` is the default prior for the returns.
+    and in `mean` and `years` in full. `default` gives the default prior for the returns.
     """
 
     returns: Returns
@@ -37,7 +39,7 @@ class Market:
     mean: np.ndarray
     years: float
     weights: np.ndarray
-    default: DefaultMoments | None = None
+    default: Callable[[], DefaultMoments] | None = None
 
     @property
     def assets(self) -> pd.Index:
@@ -111,10 +113,10 @@ def from_history(returns: Any, half_life: Any = None, **reading: Any) -> Market:
         half_life = float(half_life_scores(Y).idxmax())
     weights = decaying_weights(len(Y), np.inf if half_life is None else half_life)
     require_histories(table, weights, "black_litterman")
-    default = DefaultMoments.of(Y, weights, convention)
+    default = cache(partial(DefaultMoments.of, Y, weights, convention))
     cov = np.atleast_2d(np.cov(Y, rowvar=False, aweights=weights))
     if np.isnan(Y).any():  # there is no sample covariance, so a rough posterior's stands in
-        cov = default.rough_covariance.mean_cov
+        cov = default().rough_covariance.mean_cov
     return Market(
         replace(
             checked,

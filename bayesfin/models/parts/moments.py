@@ -1,6 +1,6 @@
 """The prior of the means and the covariance of independent returns: its variables and its draws."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -121,22 +121,23 @@ class MomentVariables:
         cls,
         given: Priors,
         stated: NormalInverseWishart | None,
-        default: DefaultMoments,
+        default: Callable[[], DefaultMoments],
         Y: np.ndarray,
         weights: np.ndarray,
         factor: float = 1.0,
     ) -> Self:
         """Take the `stated` joint prior of one period's figures, or else the default."""
-        joint, covariance, rough = given.joint, default.covariance, default.rough_covariance
-        if stated is not None:
-            guide = Chain.of(rough_posterior(stated, Y, weights))
+        if stated is None:
+            covariance, rough = default().covariance, default().rough_covariance
+        else:
+            joint, guide = given.joint, rough_posterior(stated, Y, weights)
             if not (isinstance(joint, Conjugate) and joint.mean is None and joint.tau is None):
-                return cls(given, MomentsPrior(Y, weights, Chain.of(stated)), guide, None, factor)
-            covariance, rough = (
-                Chain.of(x.of(np.arange(Y.shape[1]), slice(0))) for x in (stated, *guide.links)
-            )
-        prior = MomentsPrior(Y, weights, covariance, default.means)
-        return cls(given, prior, rough, default.rough_means, factor)
+                prior = MomentsPrior(Y, weights, Chain.of(stated))
+                return cls(given, prior, Chain.of(guide), None, factor)
+            every = np.arange(Y.shape[1])
+            covariance, rough = (Chain.of(x.of(every, slice(0))) for x in (stated, guide))
+        prior = MomentsPrior(Y, weights, covariance, default().means)
+        return cls(given, prior, rough, default().rough_means, factor)
 
     @property
     def rough_mean(self) -> np.ndarray:
