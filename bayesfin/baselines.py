@@ -14,7 +14,7 @@ from bayesfin.data.completing import Completed, completed
 from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
 from bayesfin.data.tables import as_table, require_dates, require_variation
 from bayesfin.errors import InputError, report
-from bayesfin.labels import require_count, when
+from bayesfin.labels import listing, require_count, when
 from bayesfin.predictive import FactorForm, Predictive
 
 __all__ = ["james_stein", "ledoit_wolf", "pca", "sample_moments"]
@@ -168,12 +168,27 @@ def _simple_returns(
     for other in checked.others.values():
         values = np.where(other.isna(), np.nan, values)
     sample = completed(values)
+    if not sample.rows.any():
+        _refuse_late_start(checked.table)
     if not sample.rows.all() and (unused := checked.table.notna().any(axis=1) & ~sample.rows).any():
         report(
             f"Left out {unused.sum()} of {len(unused)} dates for a missing value, the first on "
             f"{when(unused.idxmax())}."
         )
     return checked, sample
+
+
+def _refuse_late_start(table: pd.DataFrame) -> None:
+    """Name an asset that starts only after another has ended."""
+    starts, ends = (
+        table.apply(x) for x in (pd.Series.first_valid_index, pd.Series.last_valid_index)
+    )
+    if starts.max() > ends.min():
+        raise InputError(
+            f"{listing([starts.idxmax()])} starts on {when(starts.max())}, after "
+            f"{listing([ends.idxmin()])} ends on {when(ends.min())}, so the assets have no date in "
+            "common; drop one."
+        )
 
 
 def _predictive(checked: Returns, mean: np.ndarray, cov: np.ndarray) -> Predictive:

@@ -74,6 +74,30 @@ def resolve_periods_per_year(
     return float(stated)
 
 
+def one_row_a_period(table: pd.DataFrame) -> pd.DataFrame:
+    """Join the rows of a week or month that the columns stamp differently, under its last stamp.
+
+    An outer join of calendar and business month ends gives such a table.
+    """
+    present = table.notna()
+    if not has_dates(table) or present.all(axis=None):
+        return table
+    found = frequency(table.index[present[present.sum().idxmax()]])
+    if found is None or found.period in (None, "D"):
+        return table
+    periods, used = table.index.to_period(found.period), present.any(axis=1).to_numpy()
+    repeats = periods[used].duplicated(keep="last")
+    if not repeats.any() or present.groupby(periods).sum().max(axis=None) > 1:
+        return table
+    dates = table.index[used]
+    report(
+        f"The columns stamp {repeats.sum():,} {found.name} periods differently, the first on "
+        f"{when(dates[repeats][0])}; each period's rows are joined into one."
+    )
+    kept = table.index.isin(dates[~repeats]) | ~periods.isin(periods[used])
+    return table.groupby(periods).transform("first")[kept]
+
+
 def on_dates_of(main: pd.DataFrame, other: pd.DataFrame, names: tuple[str, str]) -> pd.DataFrame:
     """Give `other` the rows of `main`, matched by day, week or month; NaN where it has none."""
     if has_dates(main) != has_dates(other):

@@ -16,6 +16,7 @@ _MOST_SD_AT_UNKNOWN_FREQUENCY = 0.35
 _MOST_STEADY_ANNUAL_GAIN = 1.0
 _MOST_STEADY_GAIN = 0.25
 _LEAST_LOSSES = 0.1  # a share of the dates
+_LEAST_SPANS = 3
 
 _REMEDIES = {
     "prices": "convert them with bayesfin.to_returns (--prices on the command line)",
@@ -74,6 +75,10 @@ def looks_like(column: np.ndarray, per_year: float | None, *, stated: bool) -> s
     values = column[~np.isnan(column)]
     if not len(values):
         return None
+    moved = np.flatnonzero(np.nan_to_num(column))
+    if per_year and _LEAST_SPANS < len(moved) < len(column) / 2:
+        # An asset that is priced less often than its table has larger returns.
+        per_year /= np.median(np.diff(moved))
     steady_gain = min(_MOST_STEADY_GAIN, _MOST_STEADY_ANNUAL_GAIN / (per_year or 1))
     only_gains = len(values) >= 8 and np.count_nonzero(values > 0) > 0.98 * len(values)
     if only_gains and (level := np.median(values)) > steady_gain:

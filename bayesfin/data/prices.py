@@ -18,7 +18,7 @@ _SPELLINGS = {
     "adjprcwd adjnav",
     "close": "close closelast closeprice closingprice pxlast last lastprice zamkniecie ultimo "
     "cierre schluss schlusskurs zuletzt cloture dernier chiusura fechamento slot laatste simdi "
-    "закрытие цена 終値 收盘 收盘价 종가 price kurs "
+    "закрытие цена 終値 收盘 收盘价 종가 price prices kurs "
     "clsprc prccd prccm dlyprc mthprc prc settle nav",
     "open": "open openprice pxopen otwarcie apertura eroffnung eroffn erster ouverture ouv "
     "abertura opening ac\u0131l\u0131s открытие откр 始値 开盘 开盘价 시가 opnprc openprc",
@@ -27,9 +27,9 @@ _SPELLINGS = {
     "low": "low lowprice pxlow najnizszy min minimo minima tief plusbas laag dusuk мин "
     "安値 低 最低 最低价 저가 loprc bidlo",
     "volume": "volume volumen wolumen pxvolume объем 出来高 成交量 交易量 거래량 vol hac "
-    "totalvolume",
+    "totalvolume volumes totalvolumes",
     "size": "marketcap mktcap marketcapitalization marketcapitalisation sharesoutstanding shrout "
-    "openinterest turnover aum netassets totalnetassets 成交额 总市值",
+    "marketcaps mcap openinterest turnover aum netassets totalnetassets 成交额 总市值",
 }
 # These are tickers too, so they mean a close only among other fields.
 _UNSURE_CLOSES = {"prc", "nav", "settle"}

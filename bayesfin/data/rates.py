@@ -76,8 +76,6 @@ def _usual_range(dates: pd.Index, convention: Convention) -> tuple[float, Any]:
     A yield and a period's return have the same shape, and differ only by the periods in a year.
     So only the level can tell them apart, set against what bills have paid at the time.
     """
-    if convention.unit == "decimal":  # as for returns, this says that large values are meant
-        return -_MOST_ANNUAL_RATE, _MOST_ANNUAL_RATE
     if not 1 < (convention.periods_per_year or 1) < 100:
         # A yield is then the return itself, or else hundreds of times too large to miss.
         return -_MOST_USUAL_RATE, _MOST_USUAL_RATE

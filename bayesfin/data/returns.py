@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesfin.data.calendar import Trading, by_period, single_periods
 from bayesfin.data.companions import are_returns, on_periods, with_traded
-from bayesfin.data.dates import align, resolve_periods_per_year
+from bayesfin.data.dates import align, one_row_a_period, resolve_periods_per_year
 from bayesfin.data.periods import Calendar, compounded
 from bayesfin.data.plausibility import require_prices, require_returns
 from bayesfin.data.rates import check_rates, rate_per_period
@@ -166,7 +166,7 @@ def check_returns(
     require_choice(kind, KINDS, "kind")
     if unit is not None:
         require_choice(unit, UNITS, "unit")
-    table, others = trim(as_table(data, what), what), dict(others or {})
+    table, others = read_rows(data, what), dict(others or {})
     stated = {"kind": kind, "unit": unit, "periods_per_year": periods_per_year, "trust": trust}
     note_reading(table, dict(others), risk_free=risk_free, **stated)
     convention = Convention(kind, unit, trust=parse_trust(trust))
@@ -201,12 +201,19 @@ def check_returns(
         require_distinct(earned, what)
     rates = others.pop("risk_free", None)
     table, convention = net_of_rate(table, convention, risk_free if rates is None else rates)
+    if must_vary and rates is not None:
+        require_variation(earned - rates.to_numpy(), f"{what} less risk_free")
     return Returns(table, convention, others, zeros, trading)
+
+
+def read_rows(data: Any, what: str) -> pd.DataFrame:
+    """Give prices or returns as a table with no empty rows at its ends, and no period twice."""
+    return one_row_a_period(trim(as_table(data, what), what))
 
 
 def earned_returns(data: Any, what: str) -> pd.DataFrame:
     """Give each period's decimal simple return as an account would book it, gaps spanned."""
-    table = trim(as_table(data, what), what)
+    table = read_rows(data, what)
     kept = Calendar.of(table).periods(table)
     per_year = resolve_periods_per_year(table.index[kept], None)
     Convention(periods_per_year=per_year).require_returns(table, what)
@@ -256,7 +263,7 @@ def to_returns(
     [0.1, nan, -0.1]
     """
     require_choice(kind, KINDS, "kind")
-    table = trim(as_table(prices, "prices"), "prices")
+    table = read_rows(prices, "prices")
     worthless = _worthless(table) & (kind == "simple")
     require_prices(table.mask(worthless))
     if len(table) < 2:

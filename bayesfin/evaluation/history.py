@@ -12,9 +12,9 @@ from bayesfin.data.calendar import by_period, ended, priced, single_periods
 from bayesfin.data.companions import on_periods
 from bayesfin.data.dates import on_dates_of, resolve_periods_per_year
 from bayesfin.data.periods import Calendar
-from bayesfin.data.returns import KINDS, UNITS, Convention
+from bayesfin.data.returns import KINDS, UNITS, Convention, read_rows
 from bayesfin.data.stale import SHORTEST_RUN, stale_lengths
-from bayesfin.data.tables import as_table, has_dates, trim
+from bayesfin.data.tables import as_table, has_dates
 from bayesfin.errors import InputError, held_reports
 from bayesfin.inference.news import is_by_date
 from bayesfin.labels import require_choice, require_count
@@ -50,7 +50,7 @@ class Windows:
         options: Mapping[str, Any],
     ) -> Self:
         """Check the arguments that both backtests take. The first window settles the holidays."""
-        given = trim(as_table(returns, "returns"), "returns")
+        given = read_rows(returns, "returns")
         require_count(length, "window", least=2)
         stated = {key: value for key, value in options.items() if value is not None}
         reading = {**getattr(model, "keywords", {}), **stated}

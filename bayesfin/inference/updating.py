@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayesfin.data.calendar import Trading, by_period, ended, single_periods
 from bayesfin.data.companions import on_periods
-from bayesfin.data.dates import frequency, on_dates_of, resolve_periods_per_year
+from bayesfin.data.dates import frequency, on_dates_of, one_row_a_period, resolve_periods_per_year
 from bayesfin.data.new_data import require_same_scale, screen_new_data
 from bayesfin.data.returns import net_of_rate
 from bayesfin.data.tables import as_table, has_dates, refuse_cells
@@ -60,7 +60,9 @@ def with_new_data(fit: Fitted, new_data: Any, exog: Any, risk_free: pd.Series | 
             "latest returns; fit it again on the longer data."
         )
     old = fit.returns
-    new = _placed_after(old, _with_columns_of(old, as_table(new_data, "new_data")))
+    new = _placed_after(
+        old, _with_columns_of(old, one_row_a_period(as_table(new_data, "new_data")))
+    )
     kept = _periods(new, fit)
     if not kept.any():  # the market has been closed since
         return fit

@@ -75,3 +75,12 @@ def test_known_ticker_and_empty_adjusted_close():
 def test_no_close(names):
     with pytest.raises(InputError, match=r"no close|only volumes"):
         closing_prices(table(names))
+
+
+@pytest.mark.parametrize(
+    "names", [["prices", "market_caps", "total_volumes"], ["ABC", "ABC_volume", "ABC_mcap"]]
+)
+def test_plural_and_short_names_of_sizes_are_no_assets(names):
+    prices, note = closing_prices(pd.DataFrame([[10.0, 5e9, 3e7]], columns=names))
+    assert list(prices) == names[:1]
+    assert note

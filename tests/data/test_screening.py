@@ -146,7 +146,7 @@ def test_returns_in_place_of_prices_are_named(scale):
 @pytest.mark.parametrize(
     "years", [slice("1950", "1959"), slice("1979", "1982"), slice("2005", None)]
 )
-@pytest.mark.parametrize(("unit", "scale"), [(None, 1), ("percent", 100)])
+@pytest.mark.parametrize(("unit", "scale"), [(None, 1), ("decimal", 1), ("percent", 100)])
 def test_a_low_yield_is_refused_unless_it_is_confirmed(years, unit, scale):
     returns = scale * MONTHLY[years]
     options = {"risk_free": pd.Series(0.015 * scale, returns.index), "unit": unit}
