@@ -6,7 +6,10 @@ import pandas as pd
 
 import bayesfin as bf
 from bayesfin.cli.volatility import Plan
+from bayesfin.data.calendar import by_period
 from bayesfin.data.dates import span
+from bayesfin.data.periods import Calendar
+from bayesfin.data.returns import UNITS, read_rows
 from bayesfin.display import PERCENT, Summary
 from bayesfin.errors import InputError
 from bayesfin.predictive import RiskContributions
@@ -22,7 +25,7 @@ def fit(plan: Plan, seed: int | None) -> tuple[Any, dict[str, object]]:
     from bayesfin.inference.convergence import worst
 
     if plan.dependence == "copula":
-        margins = bf.fit_many(plan.factory, plan.returns, random_seed=seed)
+        margins = bf.fit_many(plan.factory, _on_shared_periods(plan), random_seed=seed)
         if margins.failures:
             name, cause = next(iter(margins.failures.items()))
             raise InputError(f"The book's risk needs a fit of {name!r}, which failed: {cause}")
@@ -37,6 +40,13 @@ def fit(plan: Plan, seed: int | None) -> tuple[Any, dict[str, object]]:
         "returns": "excess" if excess else "total",
         "convergence": worst(map(bf.verdict, fits)).status,
     }
+
+
+def _on_shared_periods(plan: Plan) -> pd.DataFrame:
+    """Give the book's returns one calendar, since each margin sees only its own column."""
+    table, reading = read_rows(plan.returns, "returns"), getattr(plan.factory, "keywords", {})
+    kind, scale = reading.get("kind", "simple"), UNITS[reading.get("unit") or "decimal"]
+    return by_period(table, Calendar.of(table).periods(table), kind, scale)
 
 
 def of_series(

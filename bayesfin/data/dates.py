@@ -31,6 +31,7 @@ _CALENDAR = {
 }
 _TRADING_DAYS = {5: 252, 6: 305, 7: 365}
 _WEEK = 7
+_LEAST_SHARE_OF_NEXT_DAYS = 0.25
 
 
 def frequency(index: pd.Index) -> Frequency | None:
@@ -44,7 +45,8 @@ def frequency(index: pd.Index) -> Frequency | None:
     if step < 0.9:
         bars = float(np.median(index.normalize().value_counts()))
         return Frequency(f"{step * 1440:.4g}-minute", bars * _days_per_year(index), None)
-    if step < 1.1:
+    # The file of a thinly traded asset has no row for a day without a trade.
+    if step < 1.1 or (step < 4 and np.mean(steps < 1.1) > _LEAST_SHARE_OF_NEXT_DAYS):
         return Frequency("daily", _days_per_year(index), "D")
     return next((f for (low, high), f in _CALENDAR.items() if low <= step <= high), None)
 

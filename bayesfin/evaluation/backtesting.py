@@ -78,7 +78,8 @@ def backtest(
         As in `fit_many`. Fits run on the executor, and optimisations here.
     expanding : bool
     min_history : int, optional
-        The returns that an asset needs in a window to be held; half of `window` by default.
+        The returns that an asset needs in a window to be held. By default half of `window`, or
+        half as many as the fullest column has in the first window.
     initial : Series or dict
         The weights held before the first date; 0 is all cash.
     infeasible : {"raise", "hold"}

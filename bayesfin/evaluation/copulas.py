@@ -265,7 +265,8 @@ def _require_alike(parts: Mapping[Hashable, Fitted], gone: tuple[Hashable, ...])
         if ours.convention.periods_per_year != theirs.convention.periods_per_year:
             raise InputError(
                 f"{both} have {ours.convention.periods_per_year} and "
-                f"{theirs.convention.periods_per_year} periods a year; fit them on the same dates."
+                f"{theirs.convention.periods_per_year} periods a year; fit them on the same dates. "
+                "The columns of bayesfin.check_returns(returns).table share one calendar."
             )
 
 

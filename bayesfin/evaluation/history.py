@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesfin.data.calendar import by_period, ended, priced, single_periods
 from bayesfin.data.companions import on_periods
-from bayesfin.data.dates import on_dates_of, resolve_periods_per_year
+from bayesfin.data.dates import frequency, on_dates_of, resolve_periods_per_year
 from bayesfin.data.periods import Calendar
 from bayesfin.data.returns import KINDS, UNITS, Convention, read_rows
 from bayesfin.data.stale import SHORTEST_RUN, stale_lengths
@@ -18,6 +18,8 @@ from bayesfin.data.tables import as_table, has_dates
 from bayesfin.errors import InputError, held_reports
 from bayesfin.inference.news import is_by_date
 from bayesfin.labels import require_choice, require_count
+
+_THIN_SHARE = 0.05  # of the rows, which follow an absent day that is no holiday
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Windows:
         options: Mapping[str, Any],
     ) -> Self:
         """Check the arguments that both backtests take. The first window settles the holidays."""
-        given = read_rows(returns, "returns")
+        given = _with_absent_days(read_rows(returns, "returns"))
         require_count(length, "window", least=2)
         stated = {key: value for key, value in options.items() if value is not None}
         reading = {**getattr(model, "keywords", {}), **stated}
@@ -63,7 +65,8 @@ class Windows:
             raise InputError(
                 f"window={length:,} leaves none of the {len(table):,} dates to test on; shorten it."
             )
-        min_history = -(-length // 2) if min_history is None else min_history
+        if min_history is None:  # even the fullest column may trade on only some days
+            min_history = max(-(-int(priced(table.iloc[:length]).count().max()) // 2), 1)
         require_count(min_history, "min_history", most=None if expanding else length)
         with held_reports():
             single_periods(table.iloc[:length], Calendar(), None, what="returns")
@@ -207,6 +210,21 @@ class Windows:
         """The row of each asset's latest return that is not zero, by row; -1 before its first."""
         rows = np.arange(len(self.table), dtype=np.int32)[:, None]
         return np.maximum.accumulate(np.where(np.nan_to_num(self.table) != 0, rows, -1))
+
+
+def _with_absent_days(table: pd.DataFrame) -> pd.DataFrame:
+    """Give a blank row to each day without a trade, if many have none, so that a row is a day."""
+    found, dates = frequency(table.index), table.index
+    if not found or found.period != "D":
+        return table
+    with held_reports():
+        moving = pd.DataFrame({"": 1.0}, dates)
+        follows = single_periods(moving, Calendar(), found.per_year)[0].isna()
+    if follows.mean(axis=None) < _THIN_SHARE:
+        return table
+    days = pd.date_range(dates[0], dates[-1], normalize=True, unit=dates.unit, name=dates.name)
+    absent = days.day_of_week.isin(dates.day_of_week) & ~days.isin(dates.normalize())
+    return table.reindex(dates.union(days[absent]))
 
 
 def _total_losses(table: pd.DataFrame) -> dict[Hashable, int]:

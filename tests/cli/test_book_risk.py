@@ -174,3 +174,17 @@ def test_bad_books_exit_2_with_one_line(risk, options, book, message):
     out, err = risk(options, code=2)
     assert not out
     assert message in err.splitlines()[-1]
+
+
+def test_a_copula_joins_a_seven_day_asset_to_a_five_day_one(run):
+    prices = (1 + RETURNS).cumprod()
+    coin = prices["NASDAQ"].asfreq("D").interpolate().rename("coin")
+    prices[["SP500"]].join(coin, how="outer").to_csv("mixed.csv")
+    prices.rename(columns={"NASDAQ": "coin"}).to_csv("plain.csv")
+    options = "--prices --weights SP500=1,coin=1 --dependence copula --horizon 1 --format json"
+    (mixed, notes), (plain, _) = (
+        run(f"risk {x}.csv {options} --seed 1") for x in ("mixed", "plain")
+    )
+    assert "compounded into the next trading day" in notes
+    found, expected = (json.loads(x)["rows"][0]["value_at_risk"] for x in (mixed, plain))
+    assert found == pytest.approx(expected, rel=0.06)  # each is good to about 1%

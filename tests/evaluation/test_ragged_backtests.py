@@ -185,3 +185,20 @@ def test_a_function_that_gives_a_predictive_is_called_for_each_forecast():
     found = run_risk(returns, sample_moments, refit_every=20).value_at_risk
     past = returns.rolling(150)
     np.testing.assert_allclose(found, (2.326348 * past.std() - past.mean())[149:-1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.7])
+def test_days_without_a_trade_count_alike_with_blank_rows_or_none(share):
+    whole = prices(pd.bdate_range("2015", periods=460), "a")["a"]
+    trades = np.random.default_rng(1).random(len(whole)) < share
+    trades[[0, 1, -1]] = True
+    blank = bf.to_returns(whole.where(trades))
+    absent = blank.dropna()
+    assert bf.check_returns(absent).convention.periods_per_year == 252
+    options = {"window": 400, "portfolio": equal_weights, "baselines": False}
+    expected, found = run(blank, **options), run(absent, **options)
+    assert not found.failures
+    assert len(found.returns) == len(blank) - 400
+    pd.testing.assert_series_equal(found.returns, expected.returns, check_freq=False)
+    tested = [run_risk(x, model=sample_moments, window=400) for x in (blank, absent)]
+    assert str(tested[0]) == str(tested[1])
