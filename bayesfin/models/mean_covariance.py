@@ -81,7 +81,7 @@ def mean_covariance(
     checked = replace(checked, table=checked.table[seen])
     table, Y, present = checked.table, checked.table.to_numpy(), checked.table.notna().to_numpy()
     weighted, gaps = bool(weights[0] < 1), not present.all()
-    require_histories(table, weights, "mean_covariance")
+    require_histories(checked, weights, "mean_covariance")
     X = pd.DataFrame({"intercept": np.ones(len(Y))}, index=table.index)
 
     default = cache(partial(DefaultMoments.of, Y, weights, checked.convention))

@@ -95,7 +95,7 @@ def regression(
     require_variation(Y, "y")
     design, several = with_constant(regressors), Y.shape[1] > 1
     if gaps := bool(Y.isna().any(axis=None)):
-        require_histories(Y, np.ones(len(Y)), "regression")
+        require_histories(checked, np.ones(len(Y)), "regression")
     arrays = design.to_numpy(), _roughly_filled(design.to_numpy(), Y.to_numpy())
     columns = slice(None) if several else 0
     given, prior = choose_priors(

@@ -13,6 +13,7 @@ from bayesfin.priors.covariances import worth_in_dates
 from bayesfin.priors.histories import largest_panel
 
 _SHORTEST = 4
+_LEAST_WEIGHT = 1e-12  # so that an asset that left long ago still has a posterior
 _LEAST_DATES = 24
 _PRIOR_REFRESHES = 8
 _MOST_SCORED_DATES = 2000
@@ -25,7 +26,7 @@ def decaying_weights(dates: int, half_life: float) -> np.ndarray:
         raise InputError(
             f'half_life must be a positive number of periods, or "auto"; got {half_life!r}.'
         )
-    return 0.5 ** (np.arange(dates)[::-1] / half_life)
+    return np.maximum(0.5 ** (np.arange(dates)[::-1] / half_life), _LEAST_WEIGHT)
 
 
 def half_life_scores(Y: np.ndarray) -> pd.Series:

@@ -185,3 +185,25 @@ def test_scattered_gaps_among_many_assets_stay_on_the_exact_route():
         assert bf.verdict(fits[1]).status == "good"
         before, after = (np.diag(bf.forecast(x, draws=100).cov)[1:] ** 0.5 for x in fits)
         np.testing.assert_allclose(after, before, rtol=0.05)
+
+
+@pytest.mark.parametrize("half_life", [8, 21, "auto"])
+def test_a_half_life_may_leave_a_dead_asset_no_weight(half_life):
+    Y = stocks(4, 700)
+    alive = forecast(Y.iloc[:, 1:], half_life=half_life)
+    Y.iloc[-400:, 0] = np.nan
+    predictive = forecast(Y, half_life=half_life)
+    assert list(predictive.ended) == ["s0"]
+    assert 0.5 < predictive.cov.iloc[0, 0] / Y["s0"].var() < 2
+    if half_life != "auto":
+        np.testing.assert_allclose(predictive.cov.iloc[1:, 1:], alive.cov, rtol=0.02)
+
+
+def test_capm_keeps_the_spread_of_two_trackers_of_another_index():
+    Y, rng = INDUSTRIES[-120:].copy(), np.random.default_rng(0)
+    Y["a"], Y["b"] = (
+        Y["Hlth"] / 2 + Y["Utils"] / 2 + rng.normal(0, 0.0003 / 24**0.5, 120) for _ in "ab"
+    )
+    model = bf.models.capm(Y, bf.datasets.factors()["Mkt-RF"], risk_free=BILLS)
+    cov = bf.forecast(bf.fit(model, method="exact", draws=8, progress=False), draws=100).cov
+    assert 0.00015 < (12 * (cov.a.a + cov.b.b - 2 * cov.a.b)) ** 0.5 < 0.0006

@@ -112,7 +112,7 @@ def from_history(returns: Any, half_life: Any = None, **reading: Any) -> Market:
     if isinstance(half_life, str) and half_life == "auto":
         half_life = float(half_life_scores(Y).idxmax())
     weights = decaying_weights(len(Y), np.inf if half_life is None else half_life)
-    require_histories(table, weights, "black_litterman")
+    require_histories(checked, weights, "black_litterman")
     default = cache(partial(DefaultMoments.of, Y, weights, convention))
     cov = np.atleast_2d(np.cov(Y, rowvar=False, aweights=weights))
     if np.isnan(Y).any():  # there is no sample covariance, so a rough posterior's stands in

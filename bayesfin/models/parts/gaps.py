@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesfin.data.dates import span
+from bayesfin.data.returns import Returns
 from bayesfin.errors import InputError
 from bayesfin.kernels.gaps import Complete, HiddenCovariance
 from bayesfin.labels import listing
@@ -16,9 +17,11 @@ _LEAST_DATES = 3
 _STEPS = 30
 
 
-def require_histories(table: pd.DataFrame, weights: np.ndarray, model: str) -> None:
+def require_histories(checked: Returns, weights: np.ndarray, model: str) -> None:
     """Refuse an asset with too few dates of its own, and a pair with none in common."""
-    dates, weighted = pd.Series(weights @ table.notna().to_numpy(), table.columns), weights[0] < 1
+    table, weighted = checked.table, weights[0] < 1
+    # An asset that has stopped trading is not held, so its dates may all have faded.
+    dates = table.count().where(table.columns.isin(checked.trading.ended), weights @ table.notna())
     if len(short := dates[dates < _LEAST_DATES]):
         after, remedy = (" after weighting", "raise half_life") if weighted else ("", "add dates")
         raise InputError(

@@ -11,10 +11,10 @@ from scipy import linalg
 
 from bayesfin.models.pricing.sample import Sample
 from bayesfin.priors.conjugate import NormalInverseWishart
-from bayesfin.priors.covariances import borrowed_variances
+from bayesfin.priors.covariances import covariance_prior
 from bayesfin.priors.defaults import weak_regression
 from bayesfin.priors.gibbs import Draws, Gibbs
-from bayesfin.priors.histories import Chain, PosteriorMoments, cohorts
+from bayesfin.priors.histories import Chain, PosteriorMoments
 
 _FACTOR_SHARPE_SD = 0.5  # annual, in the prior that rival models share
 _DRAWS_FOR_MOMENTS = 200
@@ -25,7 +25,7 @@ class Belief:
     """A sample, and a prior under which alphas lie about `mispricing_sd` a year from `centre`.
 
     `centre` is per period, in the input's unit. `robust` takes the median asset as typical, and
-    lets short histories borrow their variances; a stored fit without it took the average.
+    shrinks the residual covariance; a stored fit without it took the average, and the diagonal.
     """
 
     sample: Sample
@@ -54,7 +54,7 @@ class Belief:
             # A full covariance needs more help as the assets approach or pass the dates in number.
             worth = max(1.0, float(np.mean(assets**2 / sample.counts)))
             rest = NormalInverseWishart(
-                rest.mean, precision, assets + 1 + worth, worth * np.diag(self._variances)
+                rest.mean, precision, assets + 1 + worth, worth * self._target
             )
         return self._with_alpha(rest)
 
@@ -144,17 +144,13 @@ class Belief:
         return Gibbs(Chain.of(prior), X, Y, np.ones(len(Y)))
 
     @property
-    def _variances(self) -> np.ndarray:
-        """The residual variances that the prior centres on."""
+    def _target(self) -> np.ndarray:
+        """The residual covariance that the prior centres on."""
         sample = self.sample
-        variances, (longest, *later) = (
-            sample.residual_variances.copy(),
-            cohorts(sample.assets.notna().to_numpy()),
-        )
-        if later and self.robust:
-            df = sample.counts[short := np.concatenate(later)] - sample.design.shape[1]
-            variances[short] = borrowed_variances(df * variances[short], df, variances[longest])
-        return variances
+        if not self.robust:
+            return np.diag(sample.residual_variances)
+        stretch = np.sqrt((sample.counts - 1) / (sample.counts - sample.design.shape[1]))
+        return covariance_prior(sample.residuals * stretch, np.ones(len(sample.design)))[1].mean_cov
 
     def _regression(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         X = self.sample.design
