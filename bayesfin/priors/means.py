@@ -11,6 +11,8 @@ from bayesfin.priors.covariances import are_calm, market_weights
 
 # Sharpe ratios are annual.
 _SHARPE, _SHARPE_SD = 0.4, 0.3
+# Among assets of one kind the line is flatter than the CAPM's by this much (Black 1972).
+_FLATTER, _FLATTER_SD = 0.2, 0.2
 # The Sharpe ratio that all alphas together allow is lognormal (MacKinlay 1995).
 _ALPHAS_SHARPE, _ITS_LOG_SD = 0.5, 0.6
 _SCORES = np.linspace(-2.5, 2.5, 6)
@@ -70,23 +72,32 @@ def market_line(cov: np.ndarray, seen: Normal, dates: int, convention: Conventio
     held, calm = market_weights(sd), are_calm(sd)
     market_sd = np.sqrt(held @ cov @ held)
     exposure = cov @ held / market_sd
-    mean, slope_variance = _SHARPE / per_year**0.5 * exposure, _SHARPE_SD**2 / per_year
+    mean = _SHARPE / per_year**0.5 * exposure
     if convention.kind == "log":
         mean -= sd**2 / (2 * convention.scale)
+    # How far each asset is of the market's kind, from 0 for a bond among stocks to 1.
+    shares = (exposure / sd) ** 2
+    kinship = np.minimum(shares / np.median(shares[~calm]), 1)
+    # A flatter line turns about the market, and leaves its mean as it is.
+    turn = (exposure - market_sd) * (kinship if convention.excess else 1) * ~calm
+    turn -= exposure * (held @ turn) / market_sd
+    mean -= _FLATTER / per_year**0.5 * turn
     gaps, along = seen.mean - mean, np.outer(exposure, exposure)
-    gap, line = held @ gaps, slope_variance * along
+    gap, line = (
+        held @ gaps,
+        (_SHARPE_SD**2 * along + _FLATTER_SD**2 * np.outer(turn, turn)) / per_year,
+    )
     if not convention.excess:
-        # With no rate, only the data can say what the market earns, and the line turns about that.
-        # Bonds and bills get means of their own, which neither move the others nor follow them.
+        # With no rate, only the data can say what the market earns. Bonds and bills get means of
+        # their own, which neither move the others nor follow them.
         mean += np.where(calm, gaps, np.average(gaps, weights=held * ~calm))
-        turn = (exposure - market_sd) * ~calm
-        line = along + slope_variance * np.outer(turn, turn) + np.diag(calm * sd**2)
+        line += along + np.diag(calm * sd**2)
     elif convention.periods_per_year is None:  # a Sharpe ratio has no meaning without it
-        mean, line = mean + gap * exposure / market_sd, along
+        mean, line = mean + gap * exposure / market_sd, line + along
     elif gap**2 > _CONFLICT**2 * held @ (line + seen.cov) @ held:
         line += along * (gap / market_sd) ** 2
 
-    alphas = _Alphas(cov - np.outer(exposure, exposure), exposure / sd, ~calm, per_year)
+    alphas = _Alphas(cov - along, (1 - kinship) ** 2, int(np.sum(~calm)), per_year)
     line += np.diag(_conflicts(seen.mean - mean, line + alphas.cov(_ALPHAS_SHARPE) + seen.cov))
     sharpes = _ALPHAS_SHARPE * np.exp(_ITS_LOG_SD * _SCORES)
     fits = [Normal(mean, line + alphas.cov(x) + seen.cov).log_density(seen.mean) for x in sharpes]
@@ -99,8 +110,8 @@ class _Alphas:
     """Alphas covary as the residuals from the market do, so near copies earn nearly the same."""
 
     residual: np.ndarray
-    correlations: np.ndarray
-    risky: np.ndarray
+    apart: np.ndarray
+    risky_assets: int
     per_year: float
 
     def cov(self, sharpe: float) -> np.ndarray:
@@ -109,10 +120,8 @@ class _Alphas:
         An asset that hardly moves with the market, such as a bond or gold among stocks, has a
         premium of its own, and its Sharpe ratio is as much in doubt as the market's.
         """
-        shares = self.correlations**2
-        apart = np.maximum(1 - shares / np.median(shares[self.risky]), 0) ** 2
-        apart /= max(1, apart.sum() / _MOST_ASSETS_APART)
-        each = sharpe**2 / self.risky.sum()
+        apart = self.apart / max(1, self.apart.sum() / _MOST_ASSETS_APART)
+        each = sharpe**2 / self.risky_assets
         ratios = np.sqrt(each + apart * max(_SHARPE_SD**2 - each, 0))
         return self.residual * np.outer(ratios, ratios) / self.per_year
 

@@ -50,9 +50,9 @@ def run(table, rates, forecast, rule):
     excess = 12 * (ours.returns - ours.risk_free)
     return {
         "months": len(excess),
-        "Sharpe ratio": f"{summary.loc['model', 'Sharpe ratio']:.2f}",
-        "equal weights'": f"{summary.loc['equal', 'Sharpe ratio']:.2f}",
-        "error of the difference": f"{summary.loc['equal', 'error of that']:.2f}",
+        "Sharpe ratio": f"{summary.loc['model', 'Sharpe ratio']:.3f}",
+        "equal weights'": f"{summary.loc['equal', 'Sharpe ratio']:.3f}",
+        "error of the difference": f"{summary.loc['equal', 'error of that']:.3f}",
         "promised excess return": f"{np.mean(promises):.1%}",
         "realised": f"{excess.mean():.1%}",
         "its error": f"{excess.sem():.1%}",
