@@ -19,10 +19,12 @@ from bayesfin.models.parts.bounded import RisingMultiples, candidates
 from bayesfin.models.parts.building import Tensor, data, declare, dim, new_model, setting
 from bayesfin.models.parts.independent import independent_returns, quartile_range
 from bayesfin.models.parts.priors import Priors, PriorsArgument
+from bayesfin.models.parts.series import rounding_tick
 from bayesfin.models.registry import register
 
 _DATES_IN_EACH_COMPONENT = 4.0  # what the prior is worth, which keeps a component from emptying
 _LEAST_SIGMA = 0.1  # in quartile ranges, which keeps one from collapsing onto a few returns
+_LEAST_TICKS = 0.6  # a narrower component would settle on the zeros of a rounded price
 _START_SPREAD = 0.7
 _SAMPLER = {"adaptation": "low_rank", "tune": 600, "target_accept": 0.85}
 
@@ -77,7 +79,7 @@ def mixture(
             scale=setting(sds * np.sqrt(components / len(y))),
             dims=[component],
         )
-        sigma = _sigma(given, component, y, sds)
+        sigma = _sigma(given, component, y, sds, rounding_tick(checked))
         observed = data("observed_returns", y, date)
         declare(
             "returns",
@@ -113,7 +115,7 @@ def _weight(priors: Priors, component: str, count: int) -> Tensor:
     return priors.declare("weight", default, dims=[component])
 
 
-def _sigma(priors: Priors, component: str, y: pd.Series, start: np.ndarray) -> Tensor:
+def _sigma(priors: Priors, component: str, y: pd.Series, start: np.ndarray, tick: float) -> Tensor:
     """Add standard deviations that rise from component to component."""
     if not priors.is_sampled("sigma"):
         sigma = priors.declare("sigma", lower=0.0, dims=[component])
@@ -124,7 +126,10 @@ def _sigma(priors: Priors, component: str, y: pd.Series, start: np.ndarray) -> T
     pool = candidates(priors.distribution("sigma", default, [component]))
     least = 0.0
     if "sigma" not in priors:
-        least, pool = setting(_LEAST_SIGMA * quartile_range(y)), pt.sort(pool)
+        least, pool = (
+            setting(max(_LEAST_SIGMA * quartile_range(y), _LEAST_TICKS * tick)),
+            pt.sort(pool),
+        )
     return priors.declare(
         "sigma",
         default,

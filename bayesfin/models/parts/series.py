@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 
 from bayesfin.data.returns import Returns
-from bayesfin.data.stale import FLAT, MOST_ZERO_SHARE
+from bayesfin.data.stale import FLAT, MOST_ZERO_SHARE, NEVER
 from bayesfin.data.tables import require_dates
 from bayesfin.errors import report
 from bayesfin.labels import listing, when
@@ -21,6 +21,17 @@ from bayesfin.models.parts.priors import Priors
 
 MEANS = ("constant", "zero")
 LEAST_DATES = 30
+
+
+def rounding_tick(checked: Returns) -> float:
+    """Give the return of one tick, if a series has many zeros and rounding made them; else 0."""
+    y, zeros = checked.table.iloc[:, 0], checked.zeros.iloc[:, 0]
+    share, length = zeros.sum() / y.count(), dict(checked.trading.stale_from).get(y.name, NEVER)
+    # The calendar has blanked zeros that are too many for the tick, unless they are flat spells.
+    if length >= NEVER or not MOST_ZERO_SHARE < share < 0.5:
+        return 0.0
+    # Moves of one tick are about twice as many as the zeros, so this is near their median.
+    return float((y[~zeros] - y[zeros].median()).abs().quantile(share))
 
 
 def without_zeros(checked: Returns, most_share: float = MOST_ZERO_SHARE) -> tuple[Returns, bool]:

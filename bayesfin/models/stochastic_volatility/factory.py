@@ -12,7 +12,7 @@ from bayesfin.models.calls import refittable
 from bayesfin.models.parts.building import Tensor, declare, new_model, setting
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, Normal, by_date, choose_law
 from bayesfin.models.parts.priors import Priors, PriorsArgument, as_distribution
-from bayesfin.models.parts.series import MEANS, Series, rare_zeros, without_zeros
+from bayesfin.models.parts.series import MEANS, Series, rare_zeros, rounding_tick, without_zeros
 from bayesfin.models.registry import register
 from bayesfin.models.stochastic_volatility import forward, latent
 from bayesfin.models.stochastic_volatility.guide import Guide, rough_fit
@@ -46,7 +46,8 @@ def stochastic_volatility(
     Parameters
     ----------
     returns : Series or array
-        One asset. A NaN is a date that was not observed, and so is an exact zero.
+        One asset. A NaN is a date that was not observed, and so is an exact zero, unless many
+        come from rounding the price.
     errors : {"normal", "t"}
     leverage : bool
         Give u the correlation `rho` with the normal part of z.
@@ -75,7 +76,8 @@ def stochastic_volatility(
     names = [*["mu"] * (mean == "constant"), "level", "phi", "sigma", *["rho"] * bool(leverage)]
     given = Priors(priors, [*names, *law.names, *_JUMP_NAMES * bool(jumps)])
     checked = check_returns(returns, **reading)
-    moving, stale_zeros = without_zeros(checked, most_share=0)
+    tick = rounding_tick(checked)
+    moving, stale_zeros = (checked, False) if tick else without_zeros(checked, most_share=0)
     y = moving.single("stochastic_volatility")
 
     with new_model(name) as model:
@@ -101,7 +103,10 @@ def stochastic_volatility(
             squares = np.minimum(guide.squared_errors, _SURELY_NO_JUMP if jumps else np.inf)
             log_variance += latent.log_multiplier(shape[0], squares, series.date)
             law, shape = Normal(), []
-        _observe(series, law, mu, log_variance, centre, shape + jump)
+        blur = checked.zeros.to_numpy()[y.notna(), 0] * tick**2 / 12
+        _observe(
+            series, law, mu, log_variance, centre, shape + jump, [setting(blur)] if tick else []
+        )
     return _FAMILY.describe(
         model,
         checked,
@@ -150,17 +155,24 @@ def _observe(
     log_variance: Tensor,
     centre: Tensor,
     extras: list[Tensor],
+    blur: list[Tensor],
 ) -> None:
     """Add the likelihood of mu + exp(log_variance / 2) (centre + z), plus any jump.
 
-    `extras` are the law's shape parameters or, with normal errors, those of the jump.
+    `extras` are the law's shape parameters or, with normal errors, those of the jump. `blur` may
+    hold each date's variance from rounding: a zero that is not exact can't reward a variance of 0.
     """
-    jumps = bool(extras) and not law.names
+    jumps, count = bool(extras) and not law.names, len(extras)
 
     def logp(value: Tensor, mu: Tensor, h: Tensor, centre: Tensor, *extras: Tensor) -> Tensor:
-        root_precision = pt.exp(-h / 2)
+        root_precision, hidden = pt.exp(-h / 2), extras[count:]
+        extras = extras[:count]
+
+        def squared(z: Tensor) -> Tensor:
+            return z**2 + hidden[0] * root_precision**2 if hidden else z**2
+
         if not jumps:
-            squares = ((value - mu) * root_precision - centre) ** 2
+            squares = squared((value - mu) * root_precision - centre)
             return by_date(
                 lambda add: law.joint_log_density(add, squares, 1, *extras) - add.each(h) / 2,
                 value.shape[0],
@@ -168,21 +180,25 @@ def _observe(
         chance, size, sd = extras
         z = (value - mu + chance * size) * root_precision - centre
         widened = 1 / (1 + (sd * root_precision) ** 2)
-        jumped = (z - size * root_precision) ** 2 * widened
+        jumped = squared(z - size * root_precision) * widened
         # Relative to the jump's own exponent, which is the larger wherever either is extreme.
-        both = chance * pt.sqrt(widened) + (1 - chance) * pt.exp((jumped - z**2) / 2)
+        both = chance * pt.sqrt(widened) + (1 - chance) * pt.exp((jumped - squared(z)) / 2)
         return by_date(
             lambda add: law.joint_log_density(add, jumped + h, 1) + add.log(both), value.shape[0]
         )
 
     def draw(mu: Tensor, h: Tensor, centre: Tensor, *extras: Tensor) -> Tensor:
         z = law.random(h.shape, *extras[: len(law.names)])
-        return mu + pt.exp(h / 2) * (centre + z) + (forward.jump(h.shape, *extras) if jumps else 0)
+        return (
+            mu
+            + pt.exp(h / 2) * (centre + z)
+            + (forward.jump(h.shape, *extras[:count]) if jumps else 0)
+        )
 
     declare(
         "returns",
         law.label + "WithJumps" * jumps,
-        [mu, log_variance, centre, *extras],
+        [mu, log_variance, centre, *extras, *blur],
         logp=logp,
         draw=draw,
         dims=(series.date,),
