@@ -76,11 +76,13 @@ def _regress(
     variance: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Update each series' variance and then its coefficients on X, of which the first is flat."""
+    """Update each series' variance and then its coefficients on X."""
     (series, size), (counts, sums) = coefficients.shape, totals
     grams, crossed = np.zeros((series, size, size)), np.dot(filled.T, X)
     own = np.empty((size, size))
-    for run in range(1, len(runs.period)):  # the first has no gap
+    for run in range(len(runs.period)):
+        if runs.gap_edges[run] == runs.gap_edges[run + 1]:
+            continue
         first, last = runs.edges[run], runs.edges[run + 1]
         if last - first > _FEW_ROWS:
             np.dot(X[first:last].T, X[first:last], own)
@@ -107,119 +109,120 @@ def _regress(
             crossed[i, j] /= variance[i]
             coefficients[i, j] = 0.0
             for k in range(j + 1):
-                grams[i, j, k] = grams[i, j, k] / variance[i] + (prior[j - 1, k - 1] if k else 0.0)
+                grams[i, j, k] = grams[i, j, k] / variance[i] + prior[j, k]
         invert_root(grams[i])
         _add_normal(coefficients[i], grams[i], crossed[i], rng)
-
-
-@compiled
-def _log_likelihood(squares: np.ndarray, log_dets: np.ndarray, runs: Runs, spare: float) -> float:
-    total = spare * log_dets[0]
-    for run in range(len(log_dets)):
-        for t in range(runs.edges[run], runs.edges[run + 1]):
-            total += squares[t] + log_dets[run]
-    return -total / 2
 
 
 @compiled
 def sweep_latent(
     filled: np.ndarray,
     runs: Runs,
-    ones: np.ndarray,
     spare: float,
-    totals: tuple[np.ndarray, np.ndarray],
+    counts: np.ndarray,
     prior: tuple[float, float],
-    nudges: tuple[np.ndarray, np.ndarray],
-    coefficients: np.ndarray,
+    sweeps: int,
+    B: np.ndarray,
     variance: np.ndarray,
     rng: np.random.Generator,
-) -> None:
-    """Run sweeps for y = mean + B f + noise, with f standard normal and the mean flat.
+) -> np.ndarray:
+    """Run sweeps for y = B f + noise, with f standard normal, and give a last draw of f.
 
-    The rows of B are N(0, C), with C ~ IW(df, width I) for the `prior` (df, width).
-
-    Parameters
-    ----------
-    filled, runs, ones, spare
-        The first run has no gap. It may be rotated into fewer rows: `ones` is what became of a
-        column of ones, and `spare` counts the rows that became zero and were dropped.
-    totals
-        Each series' count and sum of squares.
-    nudges
-        For each sweep, a series and a step to try on its variance with the factors summed out. A
-        variance near zero would otherwise pin the factors, and they it.
-    coefficients, variance
-        The state, which is updated: the mean and B side by side, and the noise.
+    The rows of B are N(0, C), with C ~ IW(df, width I) for the `prior` (df, width). The state,
+    which is updated, is `B` and the noise `variance`. A first run with no gap may be rotated into
+    fewer rows: `spare` counts those that became zero and were dropped.
     """
-    (count, series), size, (df, width) = filled.shape, coefficients.shape[1] - 1, prior
-    unit, none, X = np.eye(size), np.zeros(size), np.empty((count, size + 1))
-    rows, B = np.zeros((count, series)), np.empty((1, series, size))
-    for sweep, nudged in enumerate(nudges[0]):
-        for run in range(len(runs.period)):
-            for t in range(runs.edges[run], runs.edges[run + 1]):
-                for i in range(series):
-                    rows[t, i] = (filled[t, i] - ones[t] * coefficients[i, 0]) * (
-                        not runs.missing[run, i]
-                    )
+    (series, size), (df, width) = B.shape, prior
+    unit, none, sums = np.eye(size), np.zeros(size), np.zeros(series)
+    for t in range(len(filled)):
         for i in range(series):
-            for k in range(size):
-                B[0, i, k] = coefficients[i, k + 1]
-        F, roots, squares, log_dets = infer_factors(rows, runs, B, variance, unit)
-        step = nudges[1][sweep]
-        if step and variance[nudged] + step > 0:
-            tried = variance.copy()
-            tried[nudged] += step
-            other = infer_factors(rows, runs, B, tried, unit)
-            gain = _log_likelihood(other[2], other[3], runs, spare) - step / NOISE_SHARE
-            if rng.standard_exponential() > _log_likelihood(squares, log_dets, runs, spare) - gain:
-                F, roots, variance[nudged] = other[0], other[1], tried[nudged]
+            sums[i] += filled[t, i] * filled[t, i]
+    while True:
+        F, roots, _, _ = infer_factors(filled, runs, B.reshape(1, series, size), variance, unit)
         _draw_factors(F, roots, runs, none, rng)
-
-        for t in range(count):
-            X[t, 0] = ones[t]
-            for k in range(size):
-                X[t, k + 1] = F[t, k]
-        gram, products = np.dot(X.T, X), np.dot(B[0].T, B[0])
+        if sweeps == 0:
+            return F
+        sweeps -= 1
+        gram, products = np.dot(F.T, F), np.dot(B.T, B)
         hidden = np.dot(roots[0], _bartlett(spare, size, rng)) if spare else np.zeros((size, size))
         hidden = np.dot(hidden, hidden.T)
         for j in range(size):
             products[j, j] += width
             for k in range(size):
-                gram[j + 1, k + 1] += hidden[j, k]
+                gram[j, k] += hidden[j, k]
         root = _wishart_root(df + series, products, rng)
         precision = np.dot(root, root.T)
-        _regress(X, gram, filled, runs, totals, precision, coefficients, variance, rng)
-        _regauge(gram, precision, prior, coefficients, rng)
+        _regress(F, gram, filled, runs, (counts, sums), precision, B, variance, rng)
+
+        # Many series fix the factors given B, so plain sweeps would only creep in their size.
+        # So mix the factors, and undo that in B, by an exact conditional draw.
+        for j in range(size):
+            for k in range(size):
+                gram[j, k] += width * precision[j, k]
+        mixing = _wishart_root(len(filled) + spare + df, gram, rng)
+        for i in range(series):
+            for j in range(size - 1, -1, -1):
+                for k in range(j + 1, size):
+                    B[i, j] -= mixing[j, k] * B[i, k]
+                B[i, j] /= mixing[j, j]
+
+
+@vectorised
+def _log_posterior(
+    rows: np.ndarray,
+    sums: np.ndarray,
+    dates: float,
+    prior: tuple[float, float],
+    B: np.ndarray,
+    variance: np.ndarray,
+) -> float:
+    """Give it with the factors and C summed out, for complete rows with these sums of squares."""
+    (series, size), (df, width) = B.shape, prior
+    weighted, total = np.empty((series, size)), 0.0
+    for i in range(series):
+        total += dates * np.log(variance[i]) + sums[i] / variance[i] + 2 * variance[i] / NOISE_SHARE
+        for k in range(size):
+            weighted[i, k] = B[i, k] / variance[i]
+    root, products = np.dot(weighted.T, B), np.dot(B.T, B)
+    for k in range(size):
+        root[k, k] += 1.0
+        products[k, k] += width
+    total += dates * invert_root(root) + (df + series) * invert_root(products)
+    white = np.dot(rows, np.dot(weighted, root)).ravel()
+    return (np.dot(white, white) - total) / 2
 
 
 @compiled
-def _regauge(
-    gram: np.ndarray,
-    precision: np.ndarray,
+def walk_ridges(
+    rows: np.ndarray,
+    sums: np.ndarray,
+    dates: float,
     prior: tuple[float, float],
-    coefficients: np.ndarray,
+    moves: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    chosen: np.ndarray,
+    B: np.ndarray,
+    variance: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Shift and mix the factors, and undo that in the coefficients, by exact conditional draws.
-
-    Many series fix the factors given the coefficients, so plain sweeps would only creep this way.
-    """
-    size, dates, (df, width) = len(precision), gram[0, 0], prior
-    scatter, shift = np.empty((size, size)), np.empty(size)
-    for j in range(size):
-        shift[j] = rng.standard_normal() / np.sqrt(dates)
-    for j in range(size):
-        for k in range(size):
-            centred = gram[j + 1, k + 1] - gram[0, j + 1] * gram[0, k + 1] / dates
-            scatter[j, k] = centred + dates * shift[j] * shift[k] + width * precision[j, k]
-    mixing = _wishart_root(dates + df, scatter, rng)
-    for i in range(len(coefficients)):
-        for k in range(size):
-            coefficients[i, 0] -= coefficients[i, k + 1] * (shift[k] - gram[0, k + 1] / dates)
-        for j in range(size - 1, -1, -1):
-            for k in range(j + 1, size):
-                coefficients[i, j + 1] -= mixing[j, k] * coefficients[i, k + 1]
-            coefficients[i, j + 1] /= mixing[j, j]
+    """Try the `chosen` Metropolis moves of `sweep_latent`'s state; see `Ridges` for their form."""
+    (series, size), (steps, pushes, reader, log_jacobians) = B.shape, moves
+    now, tried = _log_posterior(rows, sums, dates, prior, B, variance), np.empty(series)
+    for move in chosen:
+        moved, possible = np.dot(pushes[move], np.dot(reader, B)), True
+        for i in range(series):
+            tried[i] = variance[i] + steps[move, i]
+            possible = possible and tried[i] > 0
+            for k in range(size):
+                moved[i, k] += B[i, k]
+        if not possible:
+            continue
+        then = _log_posterior(rows, sums, dates, prior, moved, tried)
+        if rng.standard_exponential() > now - then - log_jacobians[move]:
+            now = then
+            for i in range(series):
+                variance[i] = tried[i]
+                for k in range(size):
+                    B[i, k] = moved[i, k]
 
 
 @vectorised
@@ -228,7 +231,7 @@ def _stretch(
     misses: np.ndarray,
     runs: Runs,
     B: np.ndarray,
-    prior: tuple[np.ndarray, float, np.ndarray],
+    prior: tuple[np.ndarray, float, float, np.ndarray],
     u: np.ndarray,
     mean: np.ndarray,
     precision: np.ndarray,
@@ -239,7 +242,7 @@ def _stretch(
 
     Where the series say little about u, the factors and their law would otherwise pin each other.
     """
-    (count, size), (centre, df, scale) = F.shape, prior
+    (count, size), (centre, worth, df, scale) = F.shape, prior
     x, gram, pull = np.ones((count, size + 1)), np.zeros((size + 1, size + 1)), np.zeros(size + 1)
     along = np.zeros(len(variance))
     for run, period in enumerate(runs.period):
@@ -267,13 +270,13 @@ def _stretch(
     for j in range(size):
         for k in range(size):
             undo[j, k] -= u[j] * c[k + 1] / growth
-            spread[j, k] += (mean[j] + u[j] * c[0] - centre[j]) * (
-                mean[k] + u[k] * c[0] - centre[k]
+            spread[j, k] += (
+                worth * (mean[j] + u[j] * c[0] - centre[j]) * (mean[k] + u[k] * c[0] - centre[k])
             )
     spread = np.dot(np.dot(undo, spread), undo.T)
     for j in range(size):
         for k in range(size):
-            before = scale[j, k] + (mean[j] - centre[j]) * (mean[k] - centre[k])
+            before = scale[j, k] + worth * (mean[j] - centre[j]) * (mean[k] - centre[k])
             gain -= precision[j, k] * (spread[j, k] - before) / 2
     if rng.standard_exponential() > -gain:
         for t, move in enumerate(np.dot(x, c)):
@@ -287,7 +290,7 @@ def sweep_known(
     runs: Runs,
     B: np.ndarray,
     counts: np.ndarray,
-    prior: tuple[np.ndarray, float, np.ndarray],
+    prior: tuple[np.ndarray, float, float, np.ndarray],
     directions: np.ndarray,
     mean: np.ndarray,
     precision: np.ndarray,
@@ -296,11 +299,11 @@ def sweep_known(
 ) -> None:
     """Run sweeps for y = B f + noise, with B known and f ~ N(mean, inverse(precision)).
 
-    The `prior` is a normal-inverse-Wishart's centre, which is worth one row, df and scale. The
+    The `prior` is a normal-inverse-Wishart's centre, its worth in rows, df and scale. The
     state, which is updated, is `mean`, `precision` and the noise `variance`. There is one sweep for
     each row of `directions`, along which `_stretch` moves the factors unless it is zero.
     """
-    (count, series), size, (centre, df, scale) = filled.shape, len(mean), prior
+    (count, series), size, (centre, worth, df, scale) = filled.shape, len(mean), prior
     misses = np.empty((count, series))
     for direction in directions:
         F, roots, _squares, _log_dets = infer_factors(filled, runs, B, variance, precision)
@@ -325,12 +328,43 @@ def sweep_known(
         scatter = np.dot(F.T, F)
         for j in range(size):
             for k in range(size):
-                scatter[j, k] += scale[j, k] - total[j] * total[k] / (count + 1)
+                scatter[j, k] += scale[j, k] - total[j] * total[k] / (count + worth)
         root = _wishart_root(df + count, scatter, rng)
         np.dot(root, root.T, precision)
         for j in range(size):
-            mean[j] = centre[j] + total[j] / (count + 1)
+            mean[j] = centre[j] + total[j] / (count + worth)
             for k in range(size):
-                root[j, k] = precision[j, k] * (count + 1)
+                root[j, k] = precision[j, k] * (count + worth)
         invert_root(root)
         _add_normal(mean, root, np.zeros(size), rng)
+
+
+@compiled
+def trade_variance(
+    series: int,
+    u: np.ndarray,
+    prior: tuple[np.ndarray, float, float, np.ndarray],
+    tries: int,
+    mean: np.ndarray,
+    precision: np.ndarray,
+    variance: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Move variance between a series' noise and the mix `u` of factors that it alone carries.
+
+    The likelihood knows only their sum, so the prior decides. See `sweep_known` for the rest.
+    """
+    size, (centre, worth, df, scale) = len(mean), prior
+    for _ in range(tries):
+        along = np.dot(precision, u)
+        weight, spread, gap = np.dot(u, along), np.dot(along, np.dot(scale, along)), 0.0
+        step = variance[series] - rng.random() * (variance[series] + 1 / weight)
+        growth = 1 + step * weight
+        for k in range(size):
+            gap += along[k] * (mean[k] - centre[k])
+        gain = (spread + worth * gap**2) * step / growth - (df + size + 2) * np.log(growth)
+        if rng.standard_exponential() > -gain / 2 - step / NOISE_SHARE:
+            variance[series] -= step
+            for j in range(size):
+                for k in range(size):
+                    precision[j, k] -= along[j] * along[k] * step / growth

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -16,7 +15,9 @@ from bayesfin.errors import InputError
 from bayesfin.labels import listing
 from bayesfin.models.calls import refittable
 from bayesfin.models.fitted import Ahead, Fitted, Outcomes, Simulation
+from bayesfin.models.parts import premia
 from bayesfin.models.parts.building import data, dim, new_model, setting
+from bayesfin.models.parts.closed_form import store_posterior, stored_posterior
 from bayesfin.models.parts.linear import data_with_gaps
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.parts.separate import observe_separately
@@ -27,6 +28,7 @@ from bayesfin.priors.joint import require_independent
 
 _LEAST_ASSETS = 3
 _LEAST_DATES = 3
+_POOLING_STEPS = 20
 _MOST_COVARIANCE_NUMBERS = 20_000_000
 
 
@@ -85,7 +87,12 @@ def hierarchical_betas(
         )
     if len(short := Y.columns[Y.count() < _LEAST_DATES]):
         raise InputError(f"{listing(short)} has fewer than {_LEAST_DATES} dates; drop the asset.")
-    own = _Separate.of(with_constant(F).to_numpy(), Y.to_numpy())
+    if "sigma" not in given:
+        premia.require_credible_variances(Y, "hierarchical_betas")
+    own, average = _Separate.of(with_constant(F).to_numpy(), Y.to_numpy()), F.mean().to_numpy()
+    line, line_sd, luck = premia.intercept_prior(
+        checked, F.to_numpy(), *own.pooled(average, Y.count().to_numpy())
+    )
 
     with new_model(name) as model:
         date, asset, factor = (
@@ -121,12 +128,18 @@ def hierarchical_betas(
             scale=pt.sqrt(kept * noise),
             dims=[factor, asset],
         )
+        start = setting(own.B[0]) - pt.sum(setting(own.centres) * (beta - slopes), axis=0)
+        scale = sigma / setting(np.sqrt(Y.count()))
+        usual, width = setting(line) - setting(average) @ beta, setting(line_sd)
+        if "alpha" not in given:
+            kept = width**2 / (width**2 + scale**2)
+            start, scale = usual + kept * (start - usual), scale * pt.sqrt(kept)
+            if premia.has_premia(checked.convention):
+                prior = NormalInverseWishart.diffuse(1, F.shape[1])
+                prior = premia.without_luck(prior, F.to_numpy(), luck, checked.convention)
+                store_posterior(prior, "factor_prior")
         alpha = given.declare(
-            "alpha",
-            pm.Normal.dist(0, setting(2.5 * np.sqrt((Y**2).mean()))),
-            start=setting(own.B[0]) - pt.sum(setting(own.centres) * (beta - slopes), axis=0),
-            scale=sigma / setting(np.sqrt(Y.count())),
-            dims=[asset],
+            "alpha", pm.Normal.dist(usual, width), start=start, scale=scale, dims=[asset]
         )
         parts = data("factors", F, date, factor), alpha, beta, sigma, setting(own.B)
         observed = data_with_gaps("observed_returns", Y, date, asset)
@@ -160,13 +173,26 @@ class _Separate:
             parts.append((B, variance**0.5, variance * np.diag(inverse)[1:], x[:, 1:].mean(axis=0)))
         return cls(*(np.array(part).T for part in zip(*parts, strict=True)))
 
+    def pooled(self, average: np.ndarray, dates: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Give the means at the factors' `average`, their errors, and Vasicek's betas by asset."""
+        slopes, away = self.B[1:], average[:, None] - self.centres
+        spread = slopes.var(axis=1)[:, None]
+        for _ in range(_POOLING_STEPS):
+            worth = 1 / (self.noise + spread)
+            centre = np.average(slopes, axis=1, weights=worth, keepdims=True)
+            gaps, doubt = spread * worth * (slopes - centre), spread * worth * self.noise
+            spread = np.mean(gaps**2 + doubt, axis=1, keepdims=True)
+        means = self.B[0] + np.sum(self.centres * slopes + away * (centre + gaps), axis=0)
+        errors = np.sqrt(self.sd**2 / dates + np.sum(doubt * away**2, axis=0))
+        return means, errors, (centre + gaps).T
+
 
 def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     alpha, beta, sigma = (fit.draws[name] for name in ("alpha", "beta", "sigma"))
     (draws, count, assets), periods, rng = beta.shape, ahead.horizon, ahead.rng
-    premia, factor_cov = _factor_moments(fit.tables["factors"], draws, rng)
+    factor_mean, factor_cov = _factor_moments(fit, rng)
     exposures = np.linalg.cholesky(factor_cov).mT @ beta
-    mean = alpha + (premia @ beta)[:, 0]
+    mean = alpha + (factor_mean @ beta)[:, 0]
     paths = rng.standard_normal((ahead.repeats, draws, periods, assets)) * sigma[:, None]
     paths += mean[:, None] + rng.standard_normal((ahead.repeats, draws, periods, count)) @ exposures
 
@@ -181,12 +207,13 @@ def _simulate(fit: Fitted, ahead: Ahead) -> Simulation:
     )
 
 
-def _factor_moments(
-    factors: pd.DataFrame, draws: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw the factors' means and covariance under `Diffuse`; one draw gets the posterior mean."""
-    count, ones = factors.shape[1], np.ones((len(factors), 1))
-    posterior = NormalInverseWishart.diffuse(1, count).update(ones, factors.to_numpy())
+def _factor_moments(fit: Fitted, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the factors' means and covariance; one draw gets the posterior mean."""
+    F, draws = fit.tables["factors"].to_numpy(), fit.size
+    count, prior = F.shape[1], NormalInverseWishart.diffuse(1, F.shape[1])
+    if "factor_prior_mean" in fit.constants:
+        prior = stored_posterior(fit, "factor_prior")
+    posterior = prior.update(np.ones((len(F), 1)), F)
     if draws == 1:
         return posterior.mean[None], posterior.scale[None] / (posterior.df - count - 1)
     return posterior.draw(draws, rng)

@@ -53,6 +53,18 @@ def test_nearly_collinear_exposures_converge():
     assert bf.verdict(idata).status == "good"
 
 
+def test_an_asset_with_a_factor_of_its_own_converges():
+    returns = bf.datasets.industries()[-480:]
+    groups = GROUP.mask(GROUP.index == "Utils", "utilities")
+    assert bf.verdict(fit(bf.models.cross_section(returns, {"g": groups}), 500)).status == "good"
+
+
+def test_bonds_with_the_exposures_of_stocks_are_refused():
+    returns = RETURNS.assign(Other=np.random.default_rng(1).normal(0.002, 0.01, 48))
+    with pytest.raises(bf.InputError, match=r"exposures of 'Other' give it .* times its own"):
+        bf.models.cross_section(returns, {"g": GROUP})
+
+
 def test_every_spelling_of_exposures_gives_the_same_model():
     expected = exposures_of(bf.models.cross_section(RETURNS, {"g": GROUP, "m": MOMENTUM}))
     long = MOMENTUM.stack().to_frame("m")
@@ -100,8 +112,12 @@ def test_refusals(exposures, message):
 
 
 @pytest.mark.slow
-def test_gibbs_agrees_with_nuts():
-    model = bf.models.cross_section(with_gaps(RETURNS), {"size": SIZE, "momentum": MOMENTUM})
+@pytest.mark.parametrize("other", [MOMENTUM, pd.Series(np.eye(12)[7], RETURNS.columns)])
+def test_gibbs_agrees_with_nuts(other):
+    exposures = {"size": SIZE, "other": other}
+    model = bf.models.cross_section(
+        with_gaps(RETURNS), exposures, risk_free=bf.datasets.factors()["RF"]
+    )
     gibbs, nuts = fit(model, 2000), fit(model, 2000, method="nuts")
     assert bf.verdict(nuts).status == "good"
     for name, draws in gibbs.posterior.items():

@@ -146,6 +146,31 @@ def test_chains_agree_on_the_loadings_whatever_the_order_and_unit(rotation):
     assert_same_mean(first.posterior["loadings"], second.posterior["loadings"][:, :, ::-1] / 100)
 
 
+def share_classes(dates):
+    """Two pairs of near copies and an index of the first factor, among 20 assets."""
+    Y, _, _, F = simulated(20, dates, 1)
+    noise = np.random.default_rng(2).normal(0, 0.001, (dates, 3))
+    Y[1], Y[3], Y[4] = Y[0] + noise[:, 0], Y[2] + noise[:, 1], 0.012 * F[:, 0] + noise[:, 2]
+    return Y
+
+
+@pytest.mark.parametrize("gaps", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_share_classes_and_an_index_converge(gaps):
+    Y = share_classes(1500)
+    idata = fit(bf.models.factor_model(with_gaps(Y) if gaps else Y, 3), 500)
+    assert bf.verdict(idata).status == "good"
+
+
+@pytest.mark.slow
+def test_share_classes_split_their_specific_variance_evenly_at_random():
+    # The data fix only the sum, on which the exponential priors are flat.
+    variance = (
+        fit(bf.models.factor_model(share_classes(1500), 3), 1000).posterior["specific_sd"] ** 2
+    )
+    share = (variance[..., 0] / variance[..., :2].sum("asset")).to_numpy()
+    assert_mean(np.stack([share, share**2], axis=-1), [1 / 2, 1 / 3], 0.01)
+
+
 def test_varimax_matches_statsmodels():
     _, B, *_ = simulated(15, 1, 3)
     unit = B / np.linalg.norm(B, axis=1, keepdims=True)
@@ -261,19 +286,20 @@ def test_gibbs_is_calibrated_under_the_default_priors():
     model = bf.models.factor_model(simulated(6, 30, 2)[0], 2)
     base, shares = as_fitted(bf.at_parameters(model, point)), []
     # The priors scale with the sample, so put known figures in its place.
-    constants = {**base.constants, "sample_mean": np.zeros(6), "sample_sd": np.ones(6)}
+    constants = {**base.constants, "mu_prior_mean": np.zeros(6), "sample_sd": np.ones(6)}
+    constants |= {"mu_prior_loadings": np.full((6, 1), 0.2), "mu_prior_sd": np.full(6, 0.1)}
     constants["anchor_noise"] = np.full(6, 0.5)
     for rng in np.random.default_rng(1).spawn(200):
         root = np.linalg.cholesky(stats.invwishart(4, 0.1 * np.eye(2)).rvs(random_state=rng))
         B, sd = rng.standard_normal((6, 2)) @ root.T, rng.exponential(0.5, 6) ** 0.5
-        noise = rng.standard_normal((31, 2)) @ B.T + rng.standard_normal((31, 6)) * sd
-        Y = pd.DataFrame(noise[0] + noise[1:])
+        mu = rng.normal(rng.normal(0, 0.2), 0.1, 6)
+        Y = pd.DataFrame(rng.normal(mu + rng.standard_normal((30, 2)) @ B.T, sd))
         Y.iloc[:8, 1] = np.nan
         drawn = base.family.ability("exact")(
             replace(base, constants=constants, tables={"returns": Y}), 100, rng
         )
         found = invariants(drawn["loadings"], drawn["specific_sd"], drawn["mu"])
-        shares.append(share_below(found, invariants(B, sd, noise[0]), rng))
+        shares.append(share_below(found, invariants(B, sd, mu), rng))
     p_values = uniformity(np.array(shares))
     assert p_values.min() * p_values.size > FALSE_ALARM
 

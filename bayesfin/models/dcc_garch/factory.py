@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 
-from bayesfin.data.returns import ReturnsOptions, check_returns
+from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
 from bayesfin.data.tables import require_dates
 from bayesfin.errors import InputError
 from bayesfin.kernels.dcc.density import log_density
@@ -23,6 +23,8 @@ from bayesfin.models.parts.correlation import declare_correlation
 from bayesfin.models.parts.errors import ELLIPTICAL, Elliptical, Terms, choose_law
 from bayesfin.models.parts.initial import InitialVariance, declare_initial_variance
 from bayesfin.models.parts.linear import data_with_gaps
+from bayesfin.models.parts.moments import MomentVariables
+from bayesfin.models.parts.premia import default_moments
 from bayesfin.models.parts.priors import Priors, PriorsArgument
 from bayesfin.models.parts.series import LEAST_DATES, MEANS, Sample, without_flat_spells
 from bayesfin.models.parts.variance import FORMS, Dynamics, Moments
@@ -108,8 +110,10 @@ def dcc_garch(
         coefficients = dynamics.declare()
         sums, allowed = dynamics.sums(coefficients), dynamics.allowed(coefficients).all()
         p |= coefficients | {"omega": dynamics.declare_omega(sums, sample)}
-        if mean == "constant":
+        if "mu" in given:
             p["mu"] = sample.declare_mean(given, "mu", dims=(asset,))
+        elif mean == "constant":
+            p["mu"] = _declare_means(given, checked, asset)
         persistence = pm.Deterministic("persistence", form.persistence(z, **sums), dims=asset)
         long_run = form.long_run(z, p["omega"], **sums)
         pm.Deterministic("long_run_volatility", pt.sqrt(long_run), dims=asset)
@@ -137,6 +141,13 @@ def dcc_garch(
         errors=errors,
         stale_zeros=stale_zeros,
     )
+
+
+def _declare_means(given: Priors, checked: Returns, asset: str) -> Tensor:
+    """Add `mu`, with the default prior of `mean_covariance`."""
+    Y = checked.table.dropna(how="all").to_numpy()
+    moments = MomentVariables.choose(given, None, default_moments(checked), Y, np.ones(len(Y)))
+    return moments.means("mu", None, asset)[0]
 
 
 def _check_table(table: pd.DataFrame) -> None:

@@ -16,6 +16,7 @@ from bayesfin.kernels.factor_sweeps import NOISE_SHARE
 from bayesfin.labels import listing
 from bayesfin.models.fitted import Ahead, Fitted, SimulatedFactors, Simulation
 from bayesfin.models.parts.building import Tensor, data, setting
+from bayesfin.models.parts.premia import require_credible_variances
 from bayesfin.models.parts.priors import Priors
 from bayesfin.predictive import FactorCovariance
 
@@ -43,6 +44,7 @@ def require_own_dates(table: pd.DataFrame, needed: int, model: str) -> None:
             f"{model} needs at least {needed} dates with data, and got {short.min()} for "
             f"{listing(short.index)}; add dates, or drop the asset."
         )
+    require_credible_variances(table, model)
 
 
 def thinning(work: float) -> int:

@@ -82,11 +82,11 @@ def factor_model(
     with new_model(name) as model:
         if latent:
             found = statistical.estimates(checked.table, n_factors, n_factors)
-            statistical.build(checked.table, found[statistical.best(found)], bool(rotation), given)
+            statistical.build(checked, found[statistical.best(found)], bool(rotation), given)
         else:
             values = checked.others["factors"]
             refuse_cells(values.isna(), "factors", "has no value", "fill it in, or drop that date")
-            macroeconomic.build(checked.table, values, given)
+            macroeconomic.build(checked, values, given)
     inexact = common.why_no_gibbs(given)
     return _FAMILY.describe(
         model, checked, given.names, inexact=inexact, chained=True, method="exact", latent=latent

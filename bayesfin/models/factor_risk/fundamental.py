@@ -14,12 +14,13 @@ from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
 from bayesfin.data.tables import require_variation
 from bayesfin.errors import InputError, report
 from bayesfin.kernels.factor import factor_terms, infer_factors, split_runs
-from bayesfin.kernels.factor_sweeps import sweep_known
+from bayesfin.kernels.factor_sweeps import sweep_known, trade_variance
 from bayesfin.labels import listing, require_count, when
 from bayesfin.models.calls import refittable
 from bayesfin.models.factor_risk import common
 from bayesfin.models.factor_risk.common import Structure
 from bayesfin.models.fitted import Fitted
+from bayesfin.models.parts import premia
 from bayesfin.models.parts.building import Tensor, data, declare, dim, new_model
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior
 from bayesfin.models.parts.conjugate import colour
@@ -29,9 +30,11 @@ from bayesfin.models.registry import register
 from bayesfin.predictive.factors import require_factor_names
 from bayesfin.priors.conjugate import NormalInverseWishart
 
-_LEAST_DATES = 4
+_LEAST_DATES, _DATES_TO_JUDGE = 4, 12
 _WORK_OF_A_DATE = 40
 _WEAK_SHARE = 0.5
+_MOST_EXCESS_VOLATILITY = 2.0
+_TRADES = 10
 
 
 @refittable
@@ -81,9 +84,14 @@ def cross_section(
     checked, known = _exposed(checked, check_exposures(exposures, checked.table))
     table, X, period = checked.table, known.values, known.period
     sd = np.nanstd(table.to_numpy(), axis=0)
+    _require_fitting_exposures(table, X, period)
     F, variance = _rough_fit(table.to_numpy() / sd, X / sd[:, None], period)
     scale = np.diag(F.var(axis=0, ddof=1))
     prior = NormalInverseWishart(F.mean(axis=0)[None], np.eye(1), len(scale) + 2.0, scale)
+    if premia.has_premia(checked.convention):
+        line, weights = premia.default_moments(checked).means.mean, 1 / (sd * np.sqrt(variance))
+        centre = np.linalg.lstsq(X[-1] * weights[:, None], line * weights)[0]
+        prior = premia.with_premia(prior, F, centre, checked.convention)
     linear = LinearPrior(given, prior, prior.update(np.ones((len(F), 1)), F))
 
     with new_model(name) as model:
@@ -138,17 +146,37 @@ def _exposed(checked: Returns, known: Exposures) -> tuple[Returns, Exposures]:
     return replace(checked, table=table[seen]), Exposures(known.names, values, known.period[seen])
 
 
-def _rough_fit(Y: np.ndarray, X: np.ndarray, period: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _require_fitting_exposures(table: pd.DataFrame, X: np.ndarray, period: np.ndarray) -> None:
+    """Refuse an asset far calmer than its exposures: it would pin the factors to itself."""
+    fitted = _fitted(_rough_fit(table.to_numpy(), X, period, rounds=1)[0], X, period)
+    ratios = (
+        pd.DataFrame(fitted, table.index, table.columns).where(table.notna()).std() / table.std()
+    )
+    if len(calm := ratios[(ratios > _MOST_EXCESS_VOLATILITY) & (table.count() >= _DATES_TO_JUDGE)]):
+        raise InputError(
+            f"The exposures of {listing(calm.index)} give it {calm.max():.1f} times its own "
+            "volatility, as those of stocks would give bonds or bills. Give it a category of its "
+            "own and no other exposure, drop it, or use factor_model."
+        )
+
+
+def _fitted(F: np.ndarray, X: np.ndarray, period: np.ndarray) -> np.ndarray:
+    fitted = np.empty((len(F), X.shape[1]))
+    for at in np.unique(period):
+        fitted[period == at] = F[period == at] @ X[at].T
+    return fitted
+
+
+def _rough_fit(
+    Y: np.ndarray, X: np.ndarray, period: np.ndarray, rounds: int = 2
+) -> tuple[np.ndarray, np.ndarray]:
     """Give each date's factor returns by weighted least squares, and each asset's variance."""
     filled, runs = split_runs(np.ascontiguousarray(Y), period * 1.0)
     X, variance = np.ascontiguousarray(X), np.ones(Y.shape[1])
     ridge = np.diag(np.mean(X**2, axis=(0, 1))) / 1000
-    for _ in range(2):
+    for _ in range(rounds):
         F = infer_factors(filled, runs, X, variance, ridge)[0]
-        fitted = np.empty_like(filled)
-        for at in np.unique(period):
-            fitted[period == at] = F[period == at] @ X[at].T
-        variance = np.maximum(np.nanmean((Y - fitted) ** 2, axis=0), 0.01)
+        variance = np.maximum(np.nanmean((Y - _fitted(F, X, period)) ** 2, axis=0), 0.01)
     # A factor that no return bears on yet gets the variance at which it would explain a tenth.
     idle = np.cos(np.arange(len(F)))[:, None] / np.sqrt(5000 * np.diag(ridge))
     return np.where(np.ptp(F, axis=0) > 0, F, idle), variance
@@ -187,11 +215,11 @@ def _gibbs(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.nda
     filled, runs = split_runs(Y, period)
     counts, (dates, assets), count = np.array(table.count(), dtype=float), Y.shape, X.shape[2]
     every = common.thinning(dates * (count + 2) * (assets + _WORK_OF_A_DATE))
-    prior = np.array(law.mean[0]), law.df, np.array(law.scale, order="C")
+    prior = np.array(law.mean[0]), law.precision.item(), law.df, np.array(law.scale, order="C")
     mean, precision = prior[0].copy(), np.diag(rng.uniform(0.3, 3, count) / np.diag(law.scale))
     state = mean, precision, rng.uniform(0.2, 1, assets)
     kept = [np.empty((size, *part.shape)) for part in state]
-    directions = np.zeros((1, count))
+    directions, alone = np.zeros((1, count)), _own_factors(X[np.unique(period).astype(int)])
     for draw in range(-common.BURN_IN, size):
         if draw in (-common.BURN_IN // 2, 0):
             directions = _weak_directions(
@@ -200,6 +228,8 @@ def _gibbs(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.nda
             every = max(every, 2 * len(directions))
         chosen = directions[rng.integers(len(directions), size=every)]
         sweep_known(filled, runs, X, counts, prior, chosen, *state, rng)
+        for asset, direction in alone:
+            trade_variance(asset, direction, prior, _TRADES, *state, rng)
         for store, part in zip(kept, state, strict=True):
             store[max(draw, 0)] = part
     cov = np.linalg.inv(kept[1])
@@ -209,6 +239,15 @@ def _gibbs(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.nda
         "specific_sd": np.sqrt(kept[2]) * sd,
         "mu": kept[0] @ fit.constants["loadings"].T,
     }
+
+
+def _own_factors(X: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Give each asset that alone carries some mix of the factors in every period, and that mix."""
+    gram, pulls = np.tensordot(X, X, ([0, 1], [0, 1])), X.sum(axis=0)
+    scale = np.sqrt(np.diag(gram)) + 1e-300
+    mixes = pulls / scale @ np.linalg.pinv(gram / np.outer(scale, scale)) / scale
+    alone = np.flatnonzero(np.vecdot(mixes, pulls) > len(X) * (1 - 1e-10))
+    return [(int(asset), mixes[asset].copy()) for asset in alone]
 
 
 def _weak_directions(roots: np.ndarray, precision: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesfin.data.returns import Returns
 from bayesfin.data.tables import require_distinct, require_variation
 from bayesfin.errors import report
 from bayesfin.kernels.factor_sweeps import update_variances
@@ -12,6 +13,7 @@ from bayesfin.labels import listing
 from bayesfin.models.factor_risk import common
 from bayesfin.models.factor_risk.common import LOG_TWO_PI, Structure
 from bayesfin.models.fitted import Fitted
+from bayesfin.models.parts import premia
 from bayesfin.models.parts.building import data, dim, setting
 from bayesfin.models.parts.closed_form import store_posterior, stored_posterior
 from bayesfin.models.parts.errors import Normal
@@ -29,9 +31,9 @@ _LEAST_DATES_TO_JUDGE = 20
 _THINNING = 2
 
 
-def build(table: pd.DataFrame, factors: pd.DataFrame, given: Priors) -> None:
+def build(checked: Returns, factors: pd.DataFrame, given: Priors) -> None:
     """Add the model to the open one."""
-    count = factors.shape[1]
+    table, count = checked.table, factors.shape[1]
     common.require_own_dates(table, count + _SPARE_DATES, "factor_model with these factors")
     _check(factors)
     Y, F, ones = table.to_numpy(), factors.to_numpy(), np.ones((len(table), 1))
@@ -48,10 +50,19 @@ def build(table: pd.DataFrame, factors: pd.DataFrame, given: Priors) -> None:
     mean = np.r_[0, rough[:, 1:].mean(axis=0)] * units
     spread = np.r_[1, np.hypot(rough[:, 1:].std(axis=0), _LEAST_SPREAD)] * units
     rough *= units
-    rough[:, 0], mean[:, 0] = rough[:, 0] + centre, centre
+    rough[:, 0] += centre
+    mean[:, 0], spread[:, 0], luck = premia.intercept_prior(
+        checked, F, rough[:, 0], errors[:, 0], rough[:, 1:]
+    )
+    if "intercept" not in given:
+        kept = spread[:, 0] ** 2 / (spread[:, 0] ** 2 + errors[:, 0] ** 2)
+        rough[:, 0] = mean[:, 0] + kept * (rough[:, 0] - mean[:, 0])
+        errors[:, 0] *= np.sqrt(kept)
 
     date, asset = dim("date", table.index), dim("asset", table.columns)
     factor, values = dim("factor", factors.columns), weak_regression(ones, F)
+    if premia.has_premia(checked.convention):
+        values = premia.without_luck(values, F, luck, checked.convention)
     linear = LinearPrior(given, values, values.update(ones, F))
     whitener = linear.covariance("factor_cov", (factor, dim("factor_b", factors.columns)))
     factor_mean = linear.intercept("factor_mean", whitener, factor)

@@ -8,25 +8,33 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesfin.data.returns import Returns
 from bayesfin.errors import InputError, report
-from bayesfin.kernels.factor_sweeps import sweep_latent
+from bayesfin.kernels.factor import split_runs
+from bayesfin.kernels.factor_sweeps import sweep_latent, walk_ridges
 from bayesfin.kernels.shortcuts import SUM, remember
 from bayesfin.labels import require_count
 from bayesfin.models.factor_risk import common
 from bayesfin.models.factor_risk.common import LOG_TWO_PI, Structure, log_density, terms
 from bayesfin.models.factor_risk.loadings import Anchor, latent_loadings
+from bayesfin.models.factor_risk.means import FactorNormal
+from bayesfin.models.factor_risk.ridges import Ridges
 from bayesfin.models.factor_risk.variational import WIDTH, Estimate, Panel, estimate, loadings_df
 from bayesfin.models.fitted import Fitted
 from bayesfin.models.parts.building import Reparameterisation, Tensor, data, declare, dim, setting
 from bayesfin.models.parts.linear import data_with_gaps
+from bayesfin.models.parts.premia import line_for
 from bayesfin.models.parts.priors import Priors
 
 NAMES = ["mu", "loadings", "specific_sd"]
 _SPARE_DATES = 3
 _MOST_SEARCHED = 40
 _FALLS_TO_STOP = 2
-_DISPERSION = 0.2
+_DISPERSION = 3.0  # standard errors
+_DRAWS_BETWEEN_TUNINGS = 50
 _WORK_OF_AN_ASSET = 100
+_MOST_ROUNDS = 10
+_ROWS_FOR_A_ROOT = 4  # for each asset
 
 
 def estimates(table: pd.DataFrame, least: int | None, most: int | None) -> dict[int, Estimate]:
@@ -43,7 +51,7 @@ def estimates(table: pd.DataFrame, least: int | None, most: int | None) -> dict[
             f"assets, and there are {assets}; use fewer factors, or mean_covariance."
         )
     common.require_own_dates(table, wanted + _SPARE_DATES, f"factor_model with {_spelled(wanted)}")
-    panel = Panel.of(Y, np.nanmean(Y, axis=0), np.nanstd(Y, axis=0))
+    panel = Panel.of(Y, np.nanmean(Y, axis=0), np.nanstd(Y, axis=0), prior_date=True)
     found: dict[int, Estimate] = {}
     for count in range(least or 1, (most or min(possible, len(Y) // 2, _MOST_SEARCHED)) + 1):
         found[count] = estimate(panel, count)
@@ -59,8 +67,9 @@ def best(found: dict[int, Estimate]) -> int:
     return max(found, key=lambda count: found[count].log_evidence)
 
 
-def build(table: pd.DataFrame, rough: Estimate, rotated: bool, given: Priors) -> None:
+def build(checked: Returns, rough: Estimate, rotated: bool, given: Priors) -> None:
     """Add the model to the open one."""
+    table = checked.table
     Y, count = table.to_numpy(), rough.coefficients.shape[1] - 1
     common.require_own_dates(table, count + _SPARE_DATES, f"factor_model with {_spelled(count)}")
     centre, sd, dates = np.nanmean(Y, axis=0), np.nanstd(Y, axis=0), table.count().to_numpy()
@@ -77,15 +86,18 @@ def build(table: pd.DataFrame, rough: Estimate, rotated: bool, given: Priors) ->
     else:
         B = latent_loadings(anchor, sd, len(Y), (asset, factor))
     noise = common.specific_sd(given, sd, anchor.noise, asset)
-    average = data("sample_mean", centre, asset)
     if "mu" in given:
         mu = given.declare("mu", start=setting(start), scale=setting(sd / dates**0.5), dims=[asset])
     else:
-        chart = start, anchor.noise / dates**0.5, anchor.axes, np.hypot(1, anchor.strengths)
+        cov = anchor.loadings @ anchor.loadings.T + np.diag(anchor.noise**2)
+        prior, guide = map(FactorNormal.near, line_for(checked, start, cov))
+        axes, strengths, _ = np.linalg.svd(guide.loadings / guide.sd[:, None], full_matrices=False)
+        chart = guide.mean, guide.sd, axes, np.hypot(1, strengths)
+        stored = [data(f"mu_prior_{x.name}", getattr(prior, x.name)) for x in fields(prior)]
         mu = declare(
             "mu",
             "FactorNormal",
-            [average, B, noise, *map(setting, chart)],
+            [*stored, *map(setting, chart)],
             logp=lambda x, mean, B, sd, *_: log_density(x, *terms((x - mean)[None], B, sd))[0],
             draw=lambda mean, B, sd, *_: _draw(mean, B, sd, 1)[0],
             start=lambda mean, B, sd, start, *_: start,
@@ -115,35 +127,74 @@ def structure(fit: Fitted) -> Structure:
 
 def gibbs(fit: Fitted, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Run one chain, from a start of its own."""
-    centre, sd = fit.constants["sample_mean"], fit.constants["sample_sd"]
+    sd, Y = fit.constants["sample_sd"], common.observed_returns(fit).to_numpy()
     anchor = Anchor(*(fit.constants[f"anchor_{field.name}"] for field in fields(Anchor)))
-    panel = Panel.of(common.observed_returns(fit).to_numpy(), centre, sd)
-    assets, count = anchor.axes.shape
-    rows = panel.filled, panel.runs, panel.ones, float(panel.dates.sum() - len(panel.ones))
-    every = common.thinning(assets * (count + 2) * (len(panel.ones) + _WORK_OF_AN_ASSET))
+    centre, *spread = (fit.constants[f"mu_prior_{field.name}"] for field in fields(FactorNormal))
+    means = FactorNormal(np.zeros(len(sd)), spread[0] / sd[:, None], spread[1] / sd)
+    panel = Panel.of(Y, centre, sd, prior_date=False)
+    (assets, count), ones, counts, dates = anchor.axes.shape, panel.ones, panel.totals[0], len(Y)
+    missing = panel.runs.missing.repeat(np.diff(panel.runs.edges), axis=0)
+    present, gaps = ones[:, None] * ~missing, np.nonzero(missing)
+    totals, prior = ones @ panel.filled, (loadings_df(count), WIDTH)
+    every = common.thinning(assets * (count + 2) * (len(ones) + _WORK_OF_AN_ASSET))
+    is_long = len(ones) > _ROWS_FOR_A_ROOT * assets and missing.any()
+    # The more assets there are for each date, the more the loadings and the means pin each other.
+    rounds = min(1 + assets // dates, _MOST_ROUNDS)
+    fixed = panel.runs, float(dates - len(ones)), counts, prior, -(-every // rounds)
 
-    # The noise of an asset with a high leverage hides behind the doubt about the factors.
-    leverage = np.minimum(anchor.axes**2 @ (1 - 1 / (1 + anchor.strengths**2)), 0.99)
-    unexplained = (anchor.noise / sd) ** 2 / (1 - leverage)
-    steps = 2 * unexplained * np.sqrt(2 / panel.totals[0]) * (leverage > 0.25)
-    chances = leverage**4 / np.sum(leverage**4)
-
-    coefficients = np.column_stack([np.zeros(assets), anchor.loadings / sd[:, None]])
-    coefficients += rng.normal(0, _DISPERSION, coefficients.shape)
-    variance, prior = rng.uniform(0.2, 1, assets), (loadings_df(count), WIDTH)
-    nudged = rng.choice(assets, (common.BURN_IN + size, every), p=chances)
-    kept, variances = np.empty((size, *coefficients.shape)), np.empty((size, assets))
-    for draw, which in enumerate(nudged, -common.BURN_IN):
-        nudges = which, steps[which] * rng.standard_normal(every)
-        state = coefficients, variance, rng
-        sweep_latent(*rows, panel.totals, prior, nudges, *state)
-        kept[max(draw, 0)], variances[max(draw, 0)] = coefficients, variance
-    kept *= sd[:, None]
+    # From further off, a chain may settle on a poorer set of weak factors, and never leave it.
+    noise, errors = anchor.noise / sd, np.minimum(_DISPERSION / np.sqrt(counts), 0.5)
+    B = anchor.loadings / sd[:, None] + rng.normal(0, (errors * noise)[:, None], (assets, count))
+    variance, ridges = noise**2 * rng.lognormal(0, 2**0.5 * errors), None
+    rows = panel.filled - present * totals / counts
+    kept = [np.empty((size, *shape)) for shape in (B.shape, (assets,), (assets,))]
+    for draw in range(-common.BURN_IN, size):
+        for _ in range(rounds):
+            F = sweep_latent(rows, *fixed, B, variance, rng)
+            # The factors' average is drawn with the means, as each would pin the other.
+            F -= np.outer(ones, ones @ F / dates)
+            averages = (totals - np.vecdot(B, present.T @ F)) / counts
+            mu, w = means.draw_given(averages, np.sqrt(variance / counts), B / dates**0.5, rng)
+            rows = panel.filled - present * mu
+        if ridges is not None or is_long:
+            whole = rows.copy()
+            whole[gaps] = np.vecdot(F[gaps[0]] + w / dates**0.5, B[gaps[1]])
+            whole[gaps] += np.sqrt(variance)[gaps[1]] * rng.standard_normal(len(gaps[1]))
+            _mix(whole, dates, ridges, B, variance, rng)
+        if -common.BURN_IN < draw <= 0 and draw % _DRAWS_BETWEEN_TUNINGS == 0:
+            ridges = Ridges.at(B, variance, counts)
+        for store, part in zip(kept, (B, variance, mu), strict=True):
+            store[max(draw, 0)] = part
     return {
-        "loadings": anchor.identified(kept[..., 1:]),
-        "specific_sd": np.sqrt(variances) * sd,
-        "mu": centre + kept[..., 0],
+        "loadings": anchor.identified(kept[0] * sd[:, None]),
+        "specific_sd": np.sqrt(kept[1]) * sd,
+        "mu": centre + kept[2] * sd,
     }
+
+
+def _mix(
+    rows: np.ndarray,
+    dates: int,
+    ridges: Ridges | None,
+    B: np.ndarray,
+    variance: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Make the moves that need rows without gaps.
+
+    Many rows give way to their triangular root, on which the many sweeps that a weak factor needs
+    cost about as much as one did.
+    """
+    assets, prior = len(B), (loadings_df(B.shape[1]), WIDTH)
+    if len(rows) > _ROWS_FOR_A_ROOT * assets:
+        sweeps, products = 2 * len(rows) // (assets + _WORK_OF_AN_ASSET), rows.T @ rows
+        products.flat[:: assets + 1] *= 1 + 1e-13  # an asset may be a copy of another
+        rows, runs = split_runs(np.linalg.cholesky(products).T.copy(), np.zeros(assets))
+        spare, counts = float(dates - assets), np.full(assets, float(dates))
+        sweep_latent(rows, runs, spare, counts, prior, sweeps, B, variance, rng)
+    if ridges is not None:
+        sums, chosen = np.vecdot(rows.T, rows.T), ridges.choose(len(rows), rng)
+        walk_ridges(rows, sums, float(dates), prior, ridges[:4], chosen, B, variance, rng)
 
 
 def _logp_by_date(value: Tensor, mu: Tensor, B: Tensor, sd: Tensor, _: Tensor) -> Tensor:
@@ -165,7 +216,7 @@ def _draw(mu: Tensor, B: Tensor, sd: Tensor, dates: Tensor) -> Tensor:
 
 
 class _WhiteMean(Reparameterisation):
-    """The means, whitened by a rough estimate of the covariance."""
+    """The means, whitened by a rough estimate of their posterior."""
 
     ndim_supp = 1
 

@@ -33,8 +33,8 @@ def loadings_normaliser(assets: int, factors: int) -> float:
 class Panel:
     """Standardised returns, with dates of the same gaps side by side and complete dates first.
 
-    The prior of the means is worth one more date, on which each asset earned its average. That is
-    among the rows, so the means can be taken as flat. Many complete dates are rotated into one row
+    With `prior_date`, a first row has each asset earn its average, which is a proper prior for
+    means that are otherwise flat. Many complete dates are rotated into one row
     for each asset and one more: `ones` is what became of a column of ones, and `dates` counts each
     run's dates from before.
     """
@@ -46,14 +46,15 @@ class Panel:
     sd: np.ndarray
 
     @classmethod
-    def of(cls, Y: np.ndarray, centre: np.ndarray, sd: np.ndarray) -> "Panel":
+    def of(cls, Y: np.ndarray, centre: np.ndarray, sd: np.ndarray, *, prior_date: bool) -> "Panel":
         """Arrange returns, in which NaN is a gap."""
-        rows = np.vstack([np.zeros(len(sd)), (Y - centre) / sd])
+        rows = np.vstack([np.zeros((int(prior_date), len(sd))), (Y - centre) / sd])
         rows = np.ascontiguousarray(rows[np.lexsort(np.packbits(np.isnan(rows), axis=1).T)])
         filled, runs = split_runs(rows, np.zeros(len(rows)))
         rows, dates = np.column_stack([np.ones(len(rows)), filled]), np.diff(runs.edges)
         # The dates that go must outnumber the factors, for their share to be a Wishart draw.
-        if (spare := dates[0] - rows.shape[1]) > min(len(sd), MOST_FACTORS):
+        spare = dates[0] - rows.shape[1]
+        if spare > min(len(sd), MOST_FACTORS) and not runs.missing[0].any():
             rows = np.vstack([np.linalg.qr(rows[: dates[0]], mode="r"), rows[dates[0] :]])
             runs = runs._replace(edges=np.maximum(runs.edges - spare, 0))
         return cls(rows[:, 1:].copy(), runs, rows[:, 0].copy(), dates, sd)
