@@ -146,7 +146,8 @@ def dcc_garch(
 def _declare_means(given: Priors, checked: Returns, asset: str) -> Tensor:
     """Add `mu`, with the default prior of `mean_covariance`."""
     Y = checked.table.dropna(how="all").to_numpy()
-    moments = MomentVariables.choose(given, None, default_moments(checked), Y, np.ones(len(Y)))
+    default = default_moments(checked)
+    moments = MomentVariables.choose(given, None, lambda: default, Y, np.ones(len(Y)))
     return moments.means("mu", None, asset)[0]
 
 
