@@ -14,7 +14,6 @@ from bayesfin.priors.conjugate import NormalInverseWishart
 from bayesfin.priors.correlations import are_close, filled, matched, shrinkage_target
 from bayesfin.priors.histories import Chain, cohorts, enclosing
 
-_CALM = 0.4  # of the median volatility
 _RIDGE = 3  # the slopes' prior adds a third of the residual variance
 _SPARE_DATES = 2
 _PRIOR_DATES = 10  # the worth of a usual beta or correlation
@@ -37,14 +36,9 @@ def worth_in_dates(assets: int, dates: Any) -> Any:
     return _SPARE_DATES + np.maximum(dates / 6, assets * np.minimum(assets / dates, 1) ** 0.5)
 
 
-def are_calm(sd: np.ndarray) -> np.ndarray:
-    """Mark the assets that are as much calmer than the rest as bonds and bills are than stocks."""
-    return sd < _CALM * np.median(sd)
-
-
 def market_weights(sd: np.ndarray) -> np.ndarray:
     """Give equal weights, less for an asset so volatile that it would be the whole market."""
-    weights = 1 / np.maximum(sd, np.median(sd[~are_calm(sd)]))
+    weights = 1 / np.maximum(sd, np.median(sd))
     return weights / weights.sum()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bayesfin.data.returns import Convention
-from bayesfin.priors.covariances import are_calm, market_weights
+from bayesfin.priors.covariances import market_weights
 
 # Sharpe ratios are annual.
 _SHARPE, _SHARPE_SD = 0.4, 0.3
@@ -17,6 +17,7 @@ _FLATTER, _FLATTER_SD = 0.2, 0.2
 _ALPHAS_SHARPE, _ITS_LOG_SD = 0.5, 0.6
 _SCORES = np.linspace(-2.5, 2.5, 6)
 _MOST_ASSETS_APART = 10
+_CALM = 0.4  # of the upper quartile of the volatilities, as bonds and bills are beside stocks
 _YEARS_IF_UNKNOWN = 10
 _CONFLICT = 3.0  # standard deviations
 
@@ -69,7 +70,7 @@ def market_line(cov: np.ndarray, seen: Normal, dates: int, convention: Conventio
     `seen` sets the size of the alphas, and widens the prior wherever it plainly conflicts.
     """
     per_year, sd = periods_in_a_year(convention, dates), np.sqrt(np.diag(cov))
-    held, calm = market_weights(sd), are_calm(sd)
+    held, calm = market_weights(sd), sd < _CALM * np.quantile(sd, 0.75)
     market_sd = np.sqrt(held @ cov @ held)
     exposure = cov @ held / market_sd
     mean = _SHARPE / per_year**0.5 * exposure
