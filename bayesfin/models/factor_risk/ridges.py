@@ -36,8 +36,8 @@ class Ridges(NamedTuple):
         leverage = np.sum(white**2, axis=1)
         white /= np.sqrt(1 - leverage)[:, None]
         # A twin has no leverage while the other has it all, so partial correlations find it.
-        high = leverage > _LEAST_LEVERAGE
-        high = np.flatnonzero(high | ((white @ white[high].T) ** 2 > _LEAST_COUPLING).any(axis=1))
+        heavy = leverage > _LEAST_LEVERAGE
+        high = np.flatnonzero(heavy | ((white @ white[heavy].T) ** 2 > _LEAST_COUPLING).any(axis=1))
         # A factor that is no stronger than noise can't take up any variance.
         reader = np.linalg.solve(gram + unit * assets / dates.max(), weighted.T)
         unexplained = (np.eye(len(high)) - B[high] @ reader[:, high]) / variance[high, None]
