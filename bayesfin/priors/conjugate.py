@@ -10,10 +10,10 @@ from scipy import linalg, special
 _NUMBERS_AT_ONCE = 100_000  # a block of draws that stays in the processor's cache
 
 
-def blocks(end: int, numbers_per_draw: int, first: int = 0) -> Iterator[slice]:
+def blocks(draws: int, numbers_per_draw: int) -> Iterator[slice]:
     """Go through draws a block at a time."""
     step = max(1, _NUMBERS_AT_ONCE // numbers_per_draw)
-    return (slice(start, min(start + step, end)) for start in range(first, end, step))
+    return (slice(first, first + step) for first in range(0, draws, step))
 
 
 @dataclass(frozen=True)

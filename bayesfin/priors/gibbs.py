@@ -51,41 +51,26 @@ class Gibbs:
 
     def draw(self, size: int, rng: np.random.Generator, of_regressors: PosteriorMoments) -> Draws:
         """Give `size` draws: independent ones, if nothing is imputed and there are no `means`."""
-        assets, ranks = self.Y.shape[1], self.chain.ranks
+        assets, average = self.Y.shape[1], _Average()
         B = np.empty((size, 1 if self.means else self.X.shape[1], assets))
-        cov, mu = (
-            np.empty((size, assets, assets)),
-            self.means.mean if self.means else np.zeros(assets),
-        )
-        Y, average = np.where(self._imputed, np.nanmean(self.Y, axis=0), self.Y), _Average()
+        cov = np.empty((size, assets, assets))
+        mu = self.means.mean if self.means else np.zeros(assets)
+        Y = np.where(self._imputed, np.nanmean(self.Y, axis=0), self.Y)
         warm_up, sweeps = self._sweeps(size)
         ends = np.linspace(0, size, sweeps + 1).round().astype(int)
         for sweep in range(-warm_up, sweeps):
             # Warm-up draws go into the first place, and are overwritten.
-            first, end = ends[sweep : sweep + 2] if sweep >= 0 else (0, 1)
-            law, centres = self.chain.update(self.X, Y - mu, self.weights), []
-            averages = self._averages(Y) if self.means else []
-            for block in blocks(end, assets**2, first):
-                drawn, root = law.draw_roots(len(cov[block]), rng)
-                unsorted = root[:, ranks]
-                np.matmul(unsorted, unsorted.mT, out=cov[block])
-                if self.means:
-                    seen = self._evidence(root, cov[block], averages)
-                    noise = np.matvec(unsorted, rng.normal(0, self._dates**-0.5, root.shape[:2]))
-                    centre, B[block, 0] = self._draw_means(seen, noise, rng)
-                    centres.append(centre)
-                else:
-                    B[block] = drawn[..., ranks]
+            batch = slice(*ends[sweep : sweep + 2]) if sweep >= 0 else slice(1)
+            law = self.chain.update(self.X, Y - mu, self.weights)
+            root, of_means = self._fill(B[batch], cov[batch], law, Y, rng)
             if sweep >= 0:
-                moments = law.moments(of_regressors)
-                if self.means:
-                    doubt = self.means.update(Normal(seen.mean[-1], seen.cov[-1])).cov
-                    average.add(np.vstack(centres), doubt, moments.cov)
-                else:
-                    average.add(np.tile(moments.mean, (end - first, 1)), *moments[1:])
-            mu = B[end - 1, 0] if self.means else mu
+                mean, of_mean, mean_cov = law.moments(of_regressors)
+                given_each = of_means or Normal(np.tile(mean, (len(B[batch]), 1)), of_mean)
+                average.add(given_each.mean, given_each.cov, mean_cov)
+            last = B[batch][-1]
+            mu = last[0] if self.means else mu
             if self._imputed.any():
-                Y = self._impute(mu if self.means else self.X @ B[end - 1], root[-1], rng)
+                Y = self._impute(mu if self.means else self.X @ last, root, rng)
         return Draws(B, cov, average.moments())
 
     def log_evidence(self, mu: np.ndarray, cov: np.ndarray) -> float:
@@ -128,6 +113,29 @@ class Gibbs:
         needed = 2 * min(size, _EFFECTIVE_DRAWS) * share * (1 + share) / (1 - share)
         warm_up = int(np.log(_START_FORGOTTEN) / np.log(share)) + 1
         return warm_up, min(size, _LEAST_SWEEPS + int(needed))
+
+    def _fill(
+        self, B: np.ndarray, cov: np.ndarray, law: Chain, Y: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Normal | None]:
+        """Fill `B` and `cov` with draws, and give the last Cholesky factor, in the chain's order.
+
+        With `means`, also give their expected value in each draw, and their covariance in the last.
+        """
+        ranks, centres = self.chain.ranks, np.empty((len(B), B.shape[-1]))
+        averages = self._averages(Y) if self.means else []
+        for block in blocks(len(B), cov[0].size):
+            drawn, root = law.draw_roots(len(B[block]), rng)
+            unsorted = root[:, ranks]
+            np.matmul(unsorted, unsorted.mT, out=cov[block])
+            if self.means:
+                seen = self._evidence(root, cov[block], averages)
+                noise = np.matvec(unsorted, rng.normal(0, self._dates**-0.5, root.shape[:2]))
+                centres[block], B[block, 0] = self._draw_means(seen, noise, rng)
+            else:
+                B[block] = drawn[..., ranks]
+        if not self.means:
+            return root[-1], None
+        return root[-1], Normal(centres, self.means.update(Normal(seen.mean[-1], seen.cov[-1])).cov)
 
     def _averages(self, Y: np.ndarray) -> list[np.ndarray]:
         """Give the averages over each link's dates, of its assets and those before them."""
