@@ -63,3 +63,8 @@ def test_a_few_calm_returns_are_refused(name):
     new = pd.Series([0.01, 0.012, 0.004, 0.015, 0.009], STOCKS.index[-5:])
     with pytest.raises(bf.InputError, match="'fund'"):
         BUILDERS[name](STOCKS.assign(fund=new), MARKET)
+
+
+def test_dcc_garch_refuses_bills_that_rest_at_zero():
+    with pytest.raises(bf.InputError, match="'bills' looks like interest"):
+        bf.models.dcc_garch(STOCKS.assign(bills=RATE))

@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 
 from bayesfin.data.returns import Returns, ReturnsOptions, check_returns
+from bayesfin.data.stale import MOST_ZERO_SHARE, NEVER
 from bayesfin.data.tables import require_dates
 from bayesfin.errors import InputError
 from bayesfin.kernels.dcc.density import log_density
@@ -100,6 +101,7 @@ def dcc_garch(
     checked, stale_zeros = without_flat_spells(check_returns(returns, **reading))
     table = checked.table
     _check_table(table)
+    _require_no_resting_rate(checked)
     sample = Sample(*(x.to_numpy() for x in (table.std(ddof=0), table.mean(), table.count())))
 
     with new_model(name) as model:
@@ -149,6 +151,18 @@ def _declare_means(given: Priors, checked: Returns, asset: str) -> Tensor:
     default = default_moments(checked)
     moments = MomentVariables.choose(given, None, lambda: default, Y, np.ones(len(Y)))
     return moments.means("mu", None, asset)[0]
+
+
+def _require_no_resting_rate(checked: Returns) -> None:
+    """Refuse interest that often rests at zero, on which a conditional variance would collapse."""
+    table, lengths = checked.table, dict(checked.trading.stale_from)
+    interest = [lengths.get(name) == NEVER for name in table.columns]
+    resting = table.columns[(checked.zeros.sum() > MOST_ZERO_SHARE * table.count()) & interest]
+    if len(resting):
+        raise InputError(
+            f"{listing(resting)} looks like interest that rests at zero, which has no GARCH "
+            "variance; drop the column, and pass it as risk_free=."
+        )
 
 
 def _check_table(table: pd.DataFrame) -> None:
