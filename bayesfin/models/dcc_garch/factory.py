@@ -156,7 +156,7 @@ def _declare_means(given: Priors, checked: Returns, asset: str) -> Tensor:
 def _require_no_resting_rate(checked: Returns) -> None:
     """Refuse interest that often rests at zero, on which a conditional variance would collapse."""
     table, lengths = checked.table, dict(checked.trading.stale_from)
-    interest = [lengths.get(name) == NEVER for name in table.columns]
+    interest = np.array([lengths.get(name) == NEVER for name in table.columns])
     resting = table.columns[(checked.zeros.sum() > MOST_ZERO_SHARE * table.count()) & interest]
     if len(resting):
         raise InputError(
