@@ -18,7 +18,8 @@ from bayesfin.labels import listing, when
 _STALE = pd.Timedelta(days=6)
 _LONGEST_PAUSE = pd.Timedelta(days=30)
 _LEAST_SHARE_OF_SINGLE_PERIODS, _LEAST_RETURNS = 0.1, 4
-_LONGEST_ABSENCE = 10  # days; a longer hole in the dates is a closure or a cut sample
+_LONGEST_ABSENCE = 10  # days; no holiday is longer
+_LONG_STEP = 1.75  # times the usual one, in weekly or slower data
 
 
 @dataclass(frozen=True)
@@ -162,15 +163,20 @@ def _require_one_frequency(earned: pd.DataFrame, single: pd.DataFrame, what: str
 
 
 def _after_absence(dates: pd.Index, per_year: float | None) -> np.ndarray:
-    """Mark the days that follow an absent trading day, if too many are absent for holidays."""
-    marks = np.full(len(dates), False)
-    if not isinstance(dates, pd.DatetimeIndex) or not 240 <= (per_year or 0) <= 366:
-        return marks
-    days, counts = dates.to_numpy().astype("datetime64[D]"), np.bincount(dates.day_of_week, None, 7)
-    absent = np.busday_count(days[:-1], days[1:], weekmask=counts > 0.4 * counts.max()) - 1
-    short = absent[(absent > 0) & (absent <= _LONGEST_ABSENCE)].sum()
-    if short > MOST_HOLIDAY_SHARE * (short + len(days)) + 2 * SPARE_HOLIDAYS:
-        marks[1:] = absent > 0
+    """Mark the rows that follow absent ones, unless those can be holidays."""
+    marks, found = np.full(len(dates), False), frequency(dates)
+    if found and found.period not in (None, "D"):
+        steps = np.diff(dates.to_numpy())
+        marks[1:] = steps > _LONG_STEP * np.median(steps)
+    elif isinstance(dates, pd.DatetimeIndex) and 240 <= (per_year or 0) <= 366:
+        days, counts = (
+            dates.to_numpy().astype("datetime64[D]"),
+            np.bincount(dates.day_of_week, None, 7),
+        )
+        absent = np.busday_count(days[:-1], days[1:], weekmask=counts > 0.4 * counts.max()) - 1
+        short = absent[(absent > 0) & (absent <= _LONGEST_ABSENCE)].sum()
+        too_many = short > MOST_HOLIDAY_SHARE * (short + len(days)) + 2 * SPARE_HOLIDAYS
+        marks[1:] = absent > (0 if too_many else _LONGEST_ABSENCE)
     return marks
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import bayesfin as bf
 from bayesfin.baselines import sample_moments
+from bayesfin.data.prices import closing_prices
 
 RETURNS = bf.datasets.industries().iloc[-48:, :4]
 BILLS = bf.datasets.factors()["RF"]
@@ -64,3 +65,26 @@ def test_a_baseline_names_histories_that_never_overlap():
     apart.iloc[20:, 0] = apart.iloc[:24, 1] = np.nan
     with pytest.raises(bf.InputError, match="'Durbl' starts on 2015-04-30, after 'NoDur' ends"):
         sample_moments(apart)
+
+
+@pytest.mark.parametrize("hole", ["suspension", "month ends first", "absent months"])
+def test_a_return_over_absent_rows_is_not_one_periods(hole):
+    returns = RETURNS["Durbl"] if hole == "absent months" else bf.datasets.nasdaq()[:"2003"]
+    prices = (1 + returns).cumprod()
+    if hole == "suspension":
+        prices = prices.drop(prices["2000-04":"2001-03"].index)
+    elif hole == "month ends first":
+        prices = pd.concat(
+            [prices[:"2000"].groupby(lambda x: (x.year, x.month)).tail(1), prices["2001":]]
+        )
+    else:
+        prices = prices.drop(prices.index[[5, 20, 21]])
+    with pytest.warns(bf.DataWarning, match="may span several periods"):
+        kept = bf.check_returns(bf.to_returns(prices)).table.iloc[:, 0].dropna()
+    np.testing.assert_allclose(kept, returns[kept.index], atol=1e-12)
+    assert len(kept) >= len(prices) - 25
+
+
+def test_fields_in_camel_case_are_one_assets():
+    quotes = pd.DataFrame({"priceOpen": [9.0, 10.0], "priceClose": [10.0, 11.0]})
+    assert closing_prices(quotes)[0].to_numpy().tolist() == [[10.0], [11.0]]
