@@ -177,6 +177,7 @@ def _after_absence(dates: pd.Index, per_year: float | None) -> np.ndarray:
         short = absent[(absent > 0) & (absent <= _LONGEST_ABSENCE)].sum()
         too_many = short > MOST_HOLIDAY_SHARE * (short + len(days)) + 2 * SPARE_HOLIDAYS
         marks[1:] = absent > (0 if too_many else _LONGEST_ABSENCE)
+    marks[:1] = marks[1:3].sum() == 2  # the first return of a series that starts out slower
     return marks
 
 

@@ -16,14 +16,16 @@ _SPELLINGS = {
     "adjusted": "adjclose adjustedclose closeadj closeadjusted adjusted adjprice adjustedprice "
     "cierreajustado schlusskursbereinigt clotureajustee fechamentoajustado 調整後終値 "
     "adjprcwd adjnav",
-    "close": "close closelast closeprice priceclose closingprice pxlast last lastprice zamkniecie ultimo "
+    "close": "close closelast closeprice priceclose closingprice pxlast last lastprice "
+    "zamkniecie ultimo "
     "cierre schluss schlusskurs zuletzt cloture dernier chiusura fechamento slot laatste simdi "
     "закрытие цена 終値 收盘 收盘价 종가 price prices kurs "
     "clsprc prccd prccm dlyprc mthprc prc settle nav",
-    "open": "open openprice priceopen pxopen otwarcie apertura eroffnung eroffn erster ouverture ouv "
-    "abertura opening ac\u0131l\u0131s открытие откр 始値 开盘 开盘价 시가 opnprc openprc",
-    "high": "high highprice pricehigh pxhigh najwyzszy max maximo maxima massimo hoch plushaut hoog yuksek "
-    "макс 高値 高 最高 最高价 고가 hiprc askhi",
+    "open": "open openprice priceopen pxopen otwarcie apertura eroffnung eroffn erster "
+    "ouverture ouv abertura opening ac\u0131l\u0131s открытие откр 始値 开盘 开盘价 시가 "
+    "opnprc openprc",
+    "high": "high highprice pricehigh pxhigh najwyzszy max maximo maxima massimo hoch plushaut "
+    "hoog yuksek макс 高値 高 最高 最高价 고가 hiprc askhi",
     "low": "low lowprice pricelow pxlow najnizszy min minimo minima tief plusbas laag dusuk мин "
     "安値 低 最低 最低价 저가 loprc bidlo",
     "volume": "volume volumen wolumen pxvolume объем 出来高 成交量 交易量 거래량 vol hac "
