@@ -222,15 +222,13 @@ def test_new_data_moves_the_state():
 
 
 def test_a_gap_is_never_lagged_across():
-    # The return after a blank may span it, so it is unobserved too.
-    for gappy, end in (
-        (RETURNS.drop(RETURNS.index[50]), 53),
-        (RETURNS.mask(Z.index.to_series() == Z.index[50], axis=0), 54),
-    ):
+    # The return after a gap may span it, so it is unobserved too.
+    blank = Z.index.to_series() == Z.index[50]
+    for gappy in (RETURNS.drop(RETURNS.index[50]), RETURNS.mask(blank, axis=0)):
         with pytest.warns(bf.DataWarning, match="[Ll]eft out"):
             idata = fitted(returns=gappy)
         kept = Z.index[2:].isin(idata.observed_data["date"].to_index())
-        assert list(Z.index[2:][~kept]) == list(Z.index[50:end])
+        assert list(Z.index[2:][~kept]) == list(Z.index[50:54])
         np.testing.assert_allclose(idata.constant_data["lagged"], design(2)[kept, 1:])
         assert bf.forecast(idata, draws=10).as_of == Z.index[-1]
 
@@ -386,8 +384,8 @@ def test_a_forecast_starts_from_the_dates_after_a_late_gap(dropped):
 
     intercept, coef, _ = means(idata := with_gap(-3))
     older = Z.iloc[-2].copy()
-    if not dropped:  # the return after the blank is unobserved, and stands at its mean
-        older[RETURNS.columns] = pd.concat([RETURNS[2:-3], RETURNS[-1:]]).mean()
+    # The return after the gap is unobserved, and stands at its mean.
+    older[RETURNS.columns] = pd.concat([RETURNS[2:-3], RETURNS[-1:]]).mean()
     expected = intercept + np.r_[Z.iloc[-1], older] @ coef
     np.testing.assert_allclose(bf.forecast(idata, draws=10).mean, expected[:2])
     if dropped:

@@ -54,7 +54,9 @@ def at_point(returns, errors):
 @pytest.mark.parametrize(("returns", "half_life"), [(RETURNS, None), (RETURNS, 20), (GAPPY, None)])
 def test_likelihood_is_azzalinis(errors, returns, half_life):
     model, values = bf.models.mean_covariance(returns, errors, half_life), point(**LAWS[errors])
-    expected = np.array([azzalini(y, **LAWS[errors]) for y in returns.to_numpy()])
+    expected = np.array(
+        [azzalini(y, **LAWS[errors]) for y in bf.check_returns(returns).table.values]
+    )
     if half_life:
         expected *= 0.5 ** (np.arange(40)[::-1] / half_life)
     else:
